@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+LAYERS := configs flows schemas transforms warehouse
+
+.PHONY: install demo test lint pins
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml requirements.txt
+	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet uv; }
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -r requirements.txt -e .
+	touch $@
+
+demo: install
+	$(BIN)/oddsaudit demo
+
+test: install
+	$(BIN)/pytest -n 2 --dist loadfile
+
+# mypy and import-linter cannot follow setuptools' folder mapping, so they read a tree of links.
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf .types && mkdir -p .types/oddsaudit
+	ln -s $(addprefix $(CURDIR)/,$(filter-out %__pycache__,$(wildcard app/*)) $(LAYERS)) .types/oddsaudit/
+	$(BIN)/mypy
+	$(BIN)/sqlfluff lint warehouse/sql
+	PYTHONPATH=.types $(BIN)/lint-imports --no-cache
+
+pins:
+	$(BIN)/uv pip compile --quiet --all-extras --universal --python-version 3.11 --no-header --no-annotate \
+		pyproject.toml -o requirements.txt

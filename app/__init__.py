@@ -1,0 +1,18 @@
+"""Audit prediction markets and forecasters for bias and calibration."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from oddsaudit.schemas.errors import AuditError
+
+if TYPE_CHECKING:
+    from oddsaudit.api import Results, demo, run, score
+
+__all__ = ["AuditError", "Results", "demo", "run", "score"]
+
+
+def __getattr__(name: str) -> Any:
+    # The API loads polars and DuckDB, which `oddsaudit --help` has no use for.
+    if name in __all__:
+        return getattr(import_module("oddsaudit.api"), name)
+    raise AttributeError(f"module 'oddsaudit' has no attribute '{name}'")

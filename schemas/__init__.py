@@ -1,0 +1,1 @@
+"""Every column, table and study key, defined once."""

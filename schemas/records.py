@@ -1,0 +1,77 @@
+"""The small records that steps hand to each other, and that the workspace stores as JSON."""
+
+from datetime import datetime
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Receipt(Record):
+    """One read of a file or fetch of a URL. `request` never holds a credential."""
+
+    source: str
+    request: str
+    time: datetime
+    sha256: str
+    size: int
+
+
+class Input(Record):
+    """Archived bytes, and the part that they play in a study."""
+
+    source: str
+    questions: int | None = None  # which of the source's questions tables; None for its quotes
+    name: str  # as shown to users; its suffix gives the format
+    receipt: Receipt
+
+
+class Counts(Record):
+    """Where the rows went: read + added = dropped + stored + duplicates + rejected."""
+
+    read: int = 0
+    added: int = 0  # by `wide` or `sql` making several rows of one
+    dropped: int = 0  # by `sql`
+    stored: int = 0
+    duplicates: int = 0
+    rejected: int = 0
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(**{name: value + getattr(other, name) for name, value in self})
+
+    def reconcile(self) -> bool:
+        return self.read + self.added == self.dropped + self.stored + self.duplicates + self.rejected
+
+
+class Note(Record):
+    """Something that a reader of the results must be told."""
+
+    topic: str
+    text: str
+
+
+class Manifest(Record):
+    """Everything needed to rebuild a version from the raw archive."""
+
+    study: str
+    version: str
+    study_text: str
+    as_of: datetime
+    as_of_given: bool
+    built_at: datetime
+    software: dict[str, str]
+    inputs: list[Input]
+    counts: dict[str, Counts]  # by source
+    files: dict[str, str] = {}  # the SHA-256 of the version's other files
+
+
+class Publication(Record):
+    """An entry in a study's publication log. Appending it is what publishes a version."""
+
+    version: str
+    time: datetime
+    as_of: datetime
+    moves_latest: bool
+    manifest_sha256: str

@@ -1,0 +1,144 @@
+"""The keys of a study's sources."""
+
+import codecs
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from oddsaudit.schemas.errors import nearest
+from oddsaudit.schemas.horizons import Horizon
+from oddsaudit.schemas.keys import Age, Name, Probability, Section, Text, Texts, Zone, as_list
+from oddsaudit.schemas.units import PRICES, ROLES
+
+
+class Download(Section):
+    """A file on the web, pinned where it has a SHA-256."""
+
+    url: str = Field(pattern=r"^https?://")
+    sha256: str | None = None
+
+    @field_validator("sha256")
+    @classmethod
+    def _is_a_hash(cls, digest: str | None) -> str | None:
+        if digest is not None and not re.fullmatch("[0-9a-fA-F]{64}", digest):
+            raise ValueError("a SHA-256 is 64 hexadecimal digits")
+        return digest and digest.lower()
+
+
+class Parsing(Section):
+    """The keys that say how a table's bytes become facts. They are all part of a lake file's key."""
+
+    member: str | None = None
+    sheet: str | None = None
+    encoding: str = "utf-8"
+    delimiter: str | None = Field(None, min_length=1, max_length=1)
+    decimal: Literal[".", ","] | None = None
+    timezone: Zone = "UTC"
+    day_first: bool | None = None
+    repeated_hour: Literal["earliest", "latest"] | None = None
+    columns: dict[str, Texts] = {}
+    set: dict[str, Text] = {}
+    wide: dict[str, str | dict[str, str]] | list[str] = {}
+    scale: float = Field(1, gt=0)
+    missing: Texts = []
+    sql: str | None = None
+
+    @field_validator("columns", "set")
+    @classmethod
+    def _names_roles(cls, mapping: dict[str, Any]) -> dict[str, Any]:
+        for role, value in mapping.items():
+            if role not in ROLES:
+                raise ValueError(f"unknown key '{role}'. {nearest(role, ROLES)}")
+            if value == []:
+                raise ValueError(f"'{role}' names no column")
+        if {"probability", "last"} <= mapping.keys():
+            raise ValueError("'probability' and 'last' are the same column: give one of them")
+        return {("last" if role == "probability" else role): value for role, value in mapping.items()}
+
+    @field_validator("wide")
+    @classmethod
+    def _names_horizons_or_prices(cls, wide: Any) -> Any:
+        for columns in wide.values() if isinstance(wide, dict) else []:
+            if isinstance(columns, dict) and not columns.keys() <= {*PRICES, "volume"}:
+                for label in columns:
+                    Horizon.parse(label)
+        return wide
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_an_encoding(cls, name: str) -> str:
+        try:
+            "".encode(name)
+            return codecs.lookup(name).name
+        except LookupError:
+            raise ValueError(f"'{name}' is not an encoding: try utf-8, cp1252 or utf-16") from None
+
+    @model_validator(mode="after")
+    def _gives_each_role_once(self) -> Self:
+        if both := sorted(self.columns.keys() & self.set.keys()):
+            raise ValueError(f"'{both[0]}' is in both `columns` and `set`: keep one")
+        return self
+
+
+class Table(Parsing):
+    """Where a table is, and how to read it."""
+
+    path: Texts = []
+    url: list[Download] = []
+    sha256: None = None  # folded into `url`
+    credit: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _pin_urls(cls, keys: Any) -> Any:
+        if not isinstance(keys, dict):
+            return keys
+        urls, hashes = as_list(keys.get("url", [])), as_list(keys.get("sha256") or [])
+        if hashes and len(hashes) != len(urls):
+            raise ValueError("give one sha256 for each url")
+        pins = [
+            {"url": url, "sha256": digest} if isinstance(url, str) else url
+            for url, digest in zip(urls, hashes or [None] * len(urls), strict=True)
+        ]
+        return keys | {"url": pins, "sha256": None}
+
+    def parsing(self) -> Parsing:
+        return Parsing.model_construct(**{key: getattr(self, key) for key in Parsing.model_fields})
+
+
+class QuestionTable(Table):
+    """A table with one row a question."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_path(cls, keys: Any) -> Any:
+        return {"path": keys} if isinstance(keys, str) else keys
+
+    @model_validator(mode="after")
+    def _has_a_place(self) -> Self:
+        if not self.path and not self.url:
+            raise ValueError("a questions table needs a `path` or a `url`")
+        return self
+
+
+class Source(Table):
+    """One forecaster's or venue's quotes, with the tables that describe its questions."""
+
+    name: Name
+    kind: Literal["table"] = "table"
+    namespace: Name | None = None
+    questions: Annotated[list[QuestionTable], BeforeValidator(as_list)] = []
+    covers_all_answers: bool | None = None
+    max_age: Age | None = None
+    max_spread: Probability | None = None
+
+    @property
+    def question_namespace(self) -> str:
+        return self.namespace or self.name
+
+    @model_validator(mode="after")
+    def _has_a_place(self) -> Self:
+        if self.kind == "table" and not self.path and not self.url:
+            raise ValueError(f"source '{self.name}' needs a `path` or a `url`")
+        return self

@@ -1,0 +1,145 @@
+"""The study: one TOML file of sources, horizons, rules and splits."""
+
+import re
+import tomllib
+from collections import Counter
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
+
+from oddsaudit.schemas.errors import AuditError
+from oddsaudit.schemas.horizons import Horizon
+from oddsaudit.schemas.keys import Age, Name, Probability, Section, Span, Text, Texts, as_list
+from oddsaudit.schemas.sources import Source
+from oddsaudit.schemas.units import CERTAIN, PriceRule
+
+MOST_BINS = 200
+
+
+class Exclusion(Section):
+    """Rows to set aside. A row matches when every named column holds one of the listed values."""
+
+    where: dict[str, Texts] = Field(min_length=1)
+    reason: str = Field(pattern=r"\S")
+
+
+class Override(Exclusion):
+    """A correction to what the inputs say of some questions."""
+
+    set: dict[str, Text] = Field(min_length=1)
+
+
+class Comparison(Section):
+    """Forecasters to score on the questions that they all share."""
+
+    name: Name
+    forecasters: list[Text] = Field(min_length=2)
+    every_horizon: bool = False
+
+    @field_validator("forecasters")
+    @classmethod
+    def _differ(cls, names: list[str]) -> list[str]:
+        _refuse_repeats(names)
+        return names
+
+
+class Study(Section):
+    name: str
+    title: str | None = None
+    note: str | None = None
+    horizons: Texts = []
+    follow_up: Span = "90d"
+    price: Annotated[list[PriceRule], BeforeValidator(as_list), Field(min_length=1)] = ["last"]
+    max_age: Age | None = None
+    max_spread: Probability = 0.10
+    rescale_sides: bool = False
+    fill_missing_side: bool = False
+    controls: dict[Name, float | str] = {}
+    splits: Texts | None = None
+    cluster: str = "event"
+    bins: int | list[Probability] = 10
+    sources: list[Source] = Field(min_length=1)
+    overrides: list[Override] = []
+    exclusions: list[Exclusion] = []
+    comparisons: list[Comparison] = []
+
+    @field_validator("name")
+    @classmethod
+    def _is_a_folder_name(cls, name: str) -> str:
+        if not re.fullmatch(r"\w([\w .-]{0,78}\w)?", name):
+            raise ValueError(
+                "a study's name is its folder's name: use up to 80 letters, digits, spaces, dots, dashes "
+                "and underscores, and start and end with a letter or digit"
+            )
+        return name
+
+    @field_validator("horizons")
+    @classmethod
+    def _are_horizons(cls, labels: list[str]) -> list[str]:
+        for label in labels:
+            Horizon.parse(label)
+        return labels
+
+    @field_validator("controls")
+    @classmethod
+    def _are_probabilities(cls, controls: dict[str, float | str]) -> dict[str, float | str]:
+        for name, value in controls.items():
+            if not isinstance(value, str) and not 0 <= value <= 1:
+                raise ValueError(f"'{name}' is {value:g}: a control is a probability from 0 to 1, or a column's name")
+        return controls
+
+    @field_validator("bins")
+    @classmethod
+    def _are_bins(cls, bins: int | list[float]) -> int | list[float]:
+        if not 1 <= (bins if isinstance(bins, int) else len(bins)) <= MOST_BINS:
+            raise ValueError(f"give from 1 to {MOST_BINS} bins")
+        if isinstance(bins, list) and any(low >= high for low, high in pairwise(bins)):
+            raise ValueError("the edges must rise")
+        return bins
+
+    @model_validator(mode="after")
+    def _names_differ(self) -> Self:
+        _refuse_repeats(self.horizons, "horizons: ")
+        _refuse_repeats(self.price, "price: ")
+        _refuse_repeats(self.splits or [], "splits: ")
+        _refuse_repeats((source.name for source in self.sources), "sources: ")
+        _refuse_repeats((comparison.name for comparison in self.comparisons), "comparisons: ")
+        return self
+
+    def bin_edges(self) -> list[int]:
+        """The edges in billionths, from 0 to 1."""
+        edges = [step / self.bins for step in range(self.bins)] if isinstance(self.bins, int) else self.bins
+        return sorted({0, CERTAIN, *(round(edge * CERTAIN) for edge in edges)})
+
+
+def _refuse_repeats(names: Iterable[str], place: str = "") -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise ValueError(f"{place}'{name}' is listed twice")
+
+
+def parse_study(text: str, origin: str) -> Study:
+    try:
+        keys = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise AuditError(f"{origin} is not valid TOML: {error}. Mend that line.") from None
+    except RecursionError:
+        raise AuditError(f"{origin} nests its values too deeply to be a study.") from None
+    return validate_study(keys, origin)
+
+
+def validate_study(keys: dict[str, Any], origin: str) -> Study:
+    try:
+        return Study.model_validate(keys)
+    except ValidationError as error:
+        raise AuditError("\n".join(_describe(problem, origin) for problem in error.errors()[:5])) from None
+
+
+def _describe(problem: Any, origin: str) -> str:
+    # Pydantic adds the member of a union that it tried to the path; users never wrote that.
+    steps = [step for step in problem["loc"] if isinstance(step, int) or not re.search(r"\[|^(int|str|float)$", step)]
+    place = "".join(f"[{step + 1}]" if isinstance(step, int) else f".{step}" for step in steps).lstrip(".")
+    cause = "this key is required" if problem["type"] == "missing" else problem["msg"].removeprefix("Value error, ")
+    return ": ".join(part for part in (origin, place, cause) if part)

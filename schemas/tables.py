@@ -1,0 +1,141 @@
+"""The tables of results.duckdb: what one row stands for, and which columns it has."""
+
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from oddsaudit.schemas.columns import COLUMNS, Column, label, number, share
+from oddsaudit.schemas.units import QUESTION_TEXTS
+
+
+@dataclass(frozen=True)
+class Table:
+    grain: str
+    key: tuple[str, ...]
+    others: tuple[str, ...]
+    own: dict[str, Column] = field(default_factory=dict)  # columns whose meaning is particular to this table
+
+    @property
+    def columns(self) -> dict[str, Column]:
+        return {name: self.own.get(name) or COLUMNS[name] for name in (*self.key, *self.others)}
+
+    def empty(self) -> pl.DataFrame:
+        return pl.DataFrame(schema={name: column.dtype for name, column in self.columns.items()})
+
+
+def _names(spaced: str) -> tuple[str, ...]:
+    return tuple(spaced.split())
+
+
+SERIES = ("forecaster", "horizon", "price_rule")
+WEIGHTED = (*SERIES, "weighting")
+BIAS = _names(
+    "n events effective_events first_date last_date days mean_p yes_rate bias_pp bias_lo_pp bias_hi_pp p_value verdict "
+    "overconfidence_pp overconfidence_lo_pp overconfidence_hi_pp brier brier_lo brier_hi log_loss certain_misses "
+    "pending bias_min_pp bias_max_pp brier_min brier_max"
+)
+CALIBRATION = _names("bin_lo bin_hi n events mean_p yes_rate yes_rate_lo yes_rate_hi bias_pp bias_lo_pp bias_hi_pp")
+DECOMPOSITION = _names(
+    "n brier miscalibration discrimination uncertainty log_loss log_miscalibration log_discrimination log_uncertainty"
+)
+
+LEDGER = Table(
+    "One row per forecaster, question, horizon and price rule: the price picked, and whether it was scored.",
+    _names("forecaster namespace question horizon price_rule"),
+    (
+        *_names("event cutoff quoted_at bid ask p y status reason adjustment age_hours spread volume"),
+        *(name for name in QUESTION_TEXTS if name != "event"),
+        *_names("scheduled due_at opened outcome payout resolved_at source file line"),
+    ),
+)
+PAIRS_GRAIN = "One row per scored ledger row: a probability and a 0/1 outcome that passed every rule."
+OTHER_COLUMN = "A column of the source's own that holds one value for each question, as text."
+
+TABLES: dict[str, Table] = {
+    "status_counts": Table(
+        "One row per forecaster, horizon, price rule and status that occurs.", (*SERIES, "status"), ("rows",)
+    ),
+    "bias": Table("One row per forecaster, horizon, price rule and weighting that has pairs.", WEIGHTED, BIAS),
+    "bias_by_segment": Table(
+        "As bias, per segment of each split. Segments of different splits overlap, so sum within one split.",
+        (*WEIGHTED, "split", "segment"),
+        BIAS,
+    ),
+    "calibration": Table("As bias, per bin of p; empty bins too.", (*WEIGHTED, "bin"), CALIBRATION),
+    "calibration_by_segment": Table(
+        "As bias_by_segment, per bin of p; empty bins too.", (*WEIGHTED, "split", "segment", "bin"), CALIBRATION
+    ),
+    "comparison": Table(
+        "One row per comparison, two of its forecasters, horizon and price rule, on the questions that all scored.",
+        _names("comparison forecaster_a forecaster_b horizon price_rule"),
+        _names("n events brier_a brier_b brier_diff brier_diff_lo brier_diff_hi gap_median_hours gap_max_hours"),
+    ),
+    "comparison_bias": Table("As bias, on each comparison's shared questions.", ("comparison", *WEIGHTED), BIAS),
+    "comparison_calibration": Table(
+        "As calibration, on each comparison's shared questions.", ("comparison", *WEIGHTED, "bin"), CALIBRATION
+    ),
+    "comparison_decomposition": Table(
+        "As decomposition, on each comparison's shared questions.", ("comparison", *WEIGHTED), DECOMPOSITION
+    ),
+    "skill": Table(
+        "One row per forecaster, control, horizon and price rule, on the questions that both scored.",
+        _names("forecaster control horizon price_rule"),
+        _names("n events brier brier_control skill brier_diff brier_diff_lo brier_diff_hi"),
+        {"brier_diff": number("brier - brier_control. Negative means that the forecaster did better.")},
+    ),
+    "decomposition": Table(
+        "As bias: brier = miscalibration - discrimination + uncertainty, by isotonic regression (CORP).",
+        WEIGHTED,
+        DECOMPOSITION,
+    ),
+    "reliability_curve": Table(
+        "As bias, per step of the isotonic reliability curve, which needs no bins.",
+        (*WEIGHTED, "p_lo"),
+        _names("p_hi n yes_rate"),
+    ),
+    "calibration_slope": Table(
+        "As bias: the logistic fit of outcomes on the log-odds of p. Null where no finite fit exists.",
+        WEIGHTED,
+        _names("n events certain slope slope_lo slope_hi intercept intercept_lo intercept_hi"),
+    ),
+    "overround": Table(
+        "One row per forecaster, horizon and price rule that priced every answer of some events (0 once rescaled).",
+        SERIES,
+        _names("events covered_share overround_pp overround_min_pp overround_max_pp"),
+    ),
+    "sensitivity": Table(
+        "One row per forecaster, horizon and price rule: the equally weighted headline figures, side by side.",
+        SERIES,
+        _names("n bias_pp bias_lo_pp bias_hi_pp brier verdict verdict_survives"),
+    ),
+    "quote_quality": Table(
+        "One row per forecaster, horizon and price rule: how old and how wide the scored quotes were.",
+        SERIES,
+        _names("n age_median_hours age_p90_hours age_max_hours spread_median spread_p90 spread_max"),
+    ),
+    "recalibration": Table(
+        "One row per forecaster, horizon, price rule and method: the correction, tested walk-forward on later pairs.",
+        (*SERIES, "method"),
+        _names(
+            "folds n events brier_before brier_after brier_diff brier_diff_lo brier_diff_hi "
+            "bias_before_pp bias_after_pp verdict"
+        ),
+        {
+            "brier_diff": number("brier_after - brier_before. Negative means that the correction helped."),
+            "verdict": label(
+                "helps or hurts where the interval excludes zero on at least 10 effective events, else cannot_tell. "
+                "no_later_data: no pair came after enough resolved events to fit on.",
+                ("helps", "hurts", "cannot_tell", "no_later_data"),
+            ),
+        },
+    ),
+    "recalibration_map": Table(
+        "As recalibration, per fold and p from 0 to 1 in steps of 0.01: the fitted map.",
+        (*SERIES, "method", "fold", "p"),
+        ("corrected", "fitted_before"),
+        {"p": share("A quoted probability.")},
+    ),
+    "rejects": Table("One row per input row that could not be read.", (), _names("source file line reason")),
+    "notes": Table("One row per thing that a reader must be told.", (), _names("topic text")),
+    "manifest": Table("One row per key of this version's manifest.", ("key",), ("value",)),
+}
