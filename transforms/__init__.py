@@ -1,0 +1,1 @@
+"""Pure functions on frames. Nothing here reads or writes a file."""

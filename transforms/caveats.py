@@ -1,0 +1,98 @@
+"""What the rules could not check, and whether a run found anything to score."""
+
+import polars as pl
+
+from oddsaudit.schemas.errors import AuditError
+from oddsaudit.schemas.records import Note
+from oddsaudit.schemas.study import Study
+from oddsaudit.schemas.units import STATUSES
+from oddsaudit.transforms.ledger import SCORED, Ledger
+from oddsaudit.transforms.questions import ID
+
+MENDS = {
+    "conflict": "usually the question's id lacks a column, or the forecaster's column is not mapped",
+    "no_schedule": 'map a `scheduled` column, or add set = { scheduled = "2024-11-05" }',
+    "no_quote": "check the horizons against the times or labels of the quotes",
+    "no_price": "check `price` against the columns that the table has",
+    "stale": "raise `max_age` if old quotes should count",
+    "wide_spread": "raise `max_spread` if wide books should count",
+}
+
+
+def status_counts(ledger: Ledger) -> pl.DataFrame:
+    return ledger.rows.group_by("series", "status").len("rows").sort("series", "status")
+
+
+def refuse_without_pairs(ledger: Ledger, study: Study) -> None:
+    """With no pair, fail unless all that is missing is time. Controls do not count: they always have a price."""
+    real = ledger.series.filter(~pl.col("forecaster").is_in(ledger.controls))["series"]
+    counts = (
+        status_counts(ledger).filter(pl.col("series").is_in(real.implode())).group_by("status").sum().sort("status")
+    )
+    rows = dict(counts.select("status", "rows").rows())
+    if not rows.keys() & {"scored", "not_due", "pending"}:
+        fates = "".join(
+            f"\n  {count:,} {status}: {STATUSES[status]}" + (f"; {MENDS[status]}" if status in MENDS else "")
+            for status, count in rows.items()
+        )
+        raise AuditError(f"Study '{study.name}' has no pair to score, so nothing was published. Its rows:{fates}")
+
+
+def rule_notes(ledger: Ledger, study: Study, overridden: list[int]) -> list[Note]:
+    """Each override and exclusion with its reason, and how much it matched."""
+
+    def spelled(where: dict[str, list[str]]) -> str:
+        return " and ".join(f"{name} is " + " or ".join(f"'{v}'" for v in values) for name, values in where.items())
+
+    notes = []
+    for override, count in zip(study.overrides, overridden, strict=True):
+        change = ", ".join(f"{name} is set to '{value}'" for name, value in override.set.items())
+        text = f"Where {spelled(override.where)}, {change} ({_counted(count, 'question')}). {override.reason}"
+        notes.append(Note(topic="override" if count else "unmatched", text=text))
+    excluded = dict(ledger.rows["exclusion"].drop_nulls().value_counts().rows())
+    for number, exclusion in enumerate(study.exclusions):
+        count = excluded.get(number, 0)
+        text = f"Excluded where {spelled(exclusion.where)} ({_counted(count, 'ledger row')}). {exclusion.reason}"
+        notes.append(Note(topic="exclusion" if count else "unmatched", text=text))
+    return notes
+
+
+def unchecked(ledger: Ledger) -> list[Note]:
+    """The look-ahead that the inputs give no way to rule out."""
+    pairs = ledger.rows.lazy().filter(SCORED, pl.col("source").is_not_null())
+    questions = ledger.questions[pairs.select(pl.col(ID).unique()).collect()[ID]]
+    last = ledger.series.filter(pl.col("price_rule") == "last")["series"].implode()
+    untimed, unaged = (
+        pairs.select(
+            untimed=pl.col("quoted_at").is_null().sum(),
+            # A row with a book and no volume is a snapshot: its last trade may be far older than the row.
+            unaged=(
+                pl.col("series").is_in(last)
+                & pl.col("quoted_at").is_not_null()
+                & pl.col("volume").is_null()
+                & pl.coalesce("bid", "ask").is_not_null()
+            ).sum(),
+        )
+        .collect()
+        .row(0)
+    )
+    late = pl.col("schedule_seen_at") > pl.coalesce("resolved_at", "scheduled")
+    findings = [
+        (
+            questions["resolved_at"].null_count(),
+            "scored question",
+            "the outcome has no time, so a result known before the cutoff would go unnoticed",
+        ),
+        (untimed, "pair", "the price has no time, so it is taken on trust to be from its horizon"),
+        (unaged, "pair", "the last trade is of unknown age: the source gives a time for the row, but no volume"),
+        (
+            questions.select(late.sum()).item(),
+            "scored question",
+            "the schedule was first seen after the outcome, so it may have been moved since",
+        ),
+    ]
+    return [Note(topic="unchecked", text=f"For {_counted(n, noun)}, {text}.") for n, noun, text in findings if n]
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,116 @@
+"""Reading a table's cells as ids, numbers and outcomes. A cell that cannot be read comes back null."""
+
+import polars as pl
+
+from oddsaudit.schemas.columns import OUTCOME
+from oddsaudit.schemas.units import CERTAIN, VOLUME_UNIT
+
+ID_SEPARATOR = " | "
+LARGEST_VOLUME = 1e12
+OUTCOME_WORDS = {
+    "yes": "yes",
+    "true": "yes",
+    "no": "no",
+    "false": "no",
+    "void": "void",
+    "cancelled": "void",
+    "canceled": "void",
+    "unresolved": "pending",
+}
+
+
+def texts(cells: pl.Series) -> pl.Series:
+    """Trimmed text, with blanks as null."""
+    if cells.dtype.is_float():
+        # A whole number that passed through a float column is still the id or the year that was typed.
+        return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    return cells.cast(pl.String).str.strip_chars().replace("", None)
+
+
+def is_filled(cells: pl.Series) -> pl.Series:
+    return (texts(cells) if cells.dtype in (pl.String, pl.Categorical) else cells).is_not_null()
+
+
+def identifiers(cells: pl.Series) -> pl.Series:
+    """Ids as Categorical, so that nothing later compares a string for each quote."""
+    coded = cells if cells.dtype == pl.Categorical else (cells if cells.dtype == pl.String else texts(cells))
+    coded = coded.cast(pl.Categorical)
+    distinct = coded.unique().cast(pl.String)
+    return coded if distinct.equals(texts(distinct)) else texts(coded).cast(pl.Categorical)
+
+
+def compound(parts: list[pl.Series]) -> pl.Series:
+    """One id from several columns. Bars in a part are escaped, so different parts never give the same id."""
+    frame = pl.DataFrame({str(place): texts(part) for place, part in enumerate(parts)})
+    escaped = pl.all().str.replace_many(["\\", "|"], ["\\\\", "\\|"]).fill_null("")
+    joined = pl.concat_str(escaped, separator=ID_SEPARATOR)
+    return frame.select(pl.when(pl.any_horizontal(pl.all().is_not_null())).then(joined)).to_series()
+
+
+def _plain_numbers(cells: pl.Series) -> pl.Series:
+    if cells.dtype in (pl.Float32, pl.Categorical) or not (cells.dtype.is_numeric() or cells.dtype == pl.Boolean):
+        # Widened directly, a 32-bit 0.7 is 0.69999999 and falls a bin low.
+        cells = cells.cast(pl.String)
+    return cells.cast(pl.Float64, strict=False)
+
+
+def numbers(cells: pl.Series, scale: float = 1) -> pl.Series:
+    """Prices and payouts. These stay under a thousand, so a comma in one can only be a decimal comma."""
+    values = _plain_numbers(cells)
+    if scale != 1:
+        values = values / scale
+    if values.null_count() == cells.null_count():
+        return values
+    spelled = texts(cells).str.replace_many([",", "−"], [".", "-"])
+    bare = spelled.str.replace(r"^[$€£]\s*|\s*[$€£%¢]$", "").cast(pl.Float64, strict=False)
+    hundredths = spelled.str.contains("[%¢]$")
+    return values.fill_null(pl.select(bare / pl.when(hundredths).then(100.0).otherwise(scale)).to_series())
+
+
+def billionths(values: pl.Series) -> pl.Series:
+    """Probabilities as integers, rounded rather than cut; null outside 0 to 1."""
+    units = (values * CERTAIN).round().cast(pl.Int32, strict=False)
+    inside = units.is_between(0, CERTAIN)
+    return units if inside.all() else units.set(~inside, None)
+
+
+def volumes(cells: pl.Series, decimal: str | None) -> pl.Series:
+    """Volumes in millionths. With no `decimal`, a comma before exactly three digits is left unread."""
+    values = _plain_numbers(cells)
+    if cells.dtype in (pl.String, pl.Categorical) and (decimal == "," or values.null_count() > cells.null_count()):
+        spelled = texts(cells).str.replace_all(r"^[$€£]|[$€£]$|[\s']", "")
+        point = spelled.str.extract(r"^((?:\d{1,3}(?:,\d{3})+|\d*)(?:\.\d*)?(?:[eE][-+]?\d+)?)$")
+        comma = spelled.str.extract(r"^((?:\d{1,3}(?:\.\d{3})+|\d*)(?:,\d*)?(?:[eE][-+]?\d+)?)$")
+        with_point = point.str.replace_all(",", "").cast(pl.Float64, strict=False)
+        with_comma = comma.str.replace_many([".", ","], ["", "."]).cast(pl.Float64, strict=False)
+        if decimal:
+            values = with_point if decimal == "." else with_comma
+        else:
+            ambiguous = spelled.str.contains(r"^[1-9]\d{0,2},\d{3}$")
+            values = with_point.fill_null(with_comma).set(ambiguous.fill_null(False), None)
+    units = pl.when(values > 0).then((pl.lit(values) * VOLUME_UNIT).round().clip(1)).otherwise(0)
+    return pl.select(pl.when(values.is_between(0, LARGEST_VOLUME)).then(units).cast(pl.Int64)).to_series()
+
+
+def outcomes(cells: pl.Series) -> pl.DataFrame:
+    """`outcome` and `payout`. A word that is not listed is unread, never a NO."""
+    spelled = texts(cells)
+    distinct = spelled.unique().drop_nulls()
+    paid = pl.lit(billionths(numbers(distinct)))
+    by_payout = pl.when(paid == CERTAIN).then(pl.lit("yes")).when(paid == 0).then(pl.lit("no"))
+    outcome = pl.coalesce(
+        pl.lit(distinct).str.to_lowercase().replace_strict(OUTCOME_WORDS, default=None, return_dtype=pl.String),
+        by_payout.when(paid.is_not_null()).then(pl.lit("partial")),
+    )
+    payout = pl.when(outcome == "yes").then(CERTAIN).when(outcome == "no").then(0).otherwise(paid)
+    meanings = pl.select(spelled=distinct, outcome=outcome.cast(OUTCOME), payout=payout.cast(pl.Int32))
+    return pl.DataFrame({"spelled": spelled}).join(meanings, on="spelled", how="left", maintain_order="left")[:, 1:]
+
+
+def is_marker(cells: pl.Series, markers: list[str]) -> pl.Series:
+    """Whether each cell is one of the study's `missing` markers, as text or as the same number."""
+    marks = pl.Series(markers, dtype=pl.String)
+    as_number = numbers(cells).is_in(numbers(marks).drop_nulls().implode()).fill_null(False)
+    if cells.dtype.is_numeric():
+        return as_number
+    return as_number | texts(cells).str.to_lowercase().is_in(marks.str.to_lowercase().implode()).fill_null(False)

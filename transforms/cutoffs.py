@@ -1,0 +1,61 @@
+"""When to look: each horizon's cutoff for each question, and when the question is due."""
+
+import polars as pl
+
+from oddsaudit.schemas.errors import AuditError
+from oddsaudit.schemas.horizons import Horizon, span
+from oddsaudit.schemas.study import Study
+from oddsaudit.schemas.units import DAY
+from oddsaudit.transforms.times import from_wall_clock, one_instant, wall_clock
+
+
+def cutoffs(questions: pl.DataFrame, horizon: Horizon, study: Study) -> pl.Series:
+    """Null where the question lacks the time that the horizon counts from."""
+    cutoff: pl.Expr
+    if horizon.anchor == "scheduled":
+        _refuse_hours_before_a_date(questions, horizon)
+        scheduled = pl.col("scheduled")
+        cutoff = (
+            days_before(questions, scheduled, horizon.length) if horizon.counts_days else scheduled - horizon.length
+        )
+    elif horizon.anchor == "opened":
+        cutoff = pl.col("opened") + horizon.length
+    elif horizon.anchor == "fixed":
+        in_each_zone = [one_instant(horizon.label, source, "horizons")[0] for source in study.sources]
+        cutoff = pl.lit(pl.Series(in_each_zone, dtype=pl.Int64)).gather(pl.col("source"))
+    else:
+        cutoff = pl.lit(None, pl.Int64)
+    return questions.with_columns(cutoff=cutoff)["cutoff"]
+
+
+def days_before(questions: pl.DataFrame, instant: pl.Expr, length: int) -> pl.Expr:
+    """Against a bare scheduled date, days are the calendar's in its zone, which may have 23 or 25 hours."""
+    earlier = instant - length
+    for zone in questions["scheduled_zone"].drop_nulls().unique():
+        by_calendar = from_wall_clock(wall_clock(instant, zone) - length, zone)
+        earlier = pl.when(pl.col("scheduled_zone") == zone).then(by_calendar).otherwise(earlier)
+    return earlier
+
+
+def due_times(questions: pl.DataFrame, cutoff: pl.Series, horizon: Horizon, study: Study) -> pl.Series:
+    """When each question may be scored. The rule is one for a whole source, so that it cannot depend on outcomes."""
+    if horizon.anchor in ("scheduled", "given"):
+        return questions["scheduled"]
+    keeps_schedules = pl.col("scheduled").is_not_null().all().over("source")
+    due = (
+        pl.when(keeps_schedules).then(pl.max_horizontal("scheduled", cutoff)).otherwise(cutoff + span(study.follow_up))
+    )
+    return questions.select(due).to_series()
+
+
+def default_max_age(horizon: Horizon) -> int:
+    return max(DAY, horizon.length // 10 if horizon.anchor == "scheduled" else 0)
+
+
+def _refuse_hours_before_a_date(questions: pl.DataFrame, horizon: Horizon) -> None:
+    if horizon.length < DAY and questions["scheduled_zone"].null_count() < len(questions):
+        example = questions.filter(pl.col("scheduled_zone").is_not_null())["question"][0]
+        raise AuditError(
+            f"Horizon {horizon.label} is under a day, but question '{example}' is scheduled by a bare date, so the "
+            "cutoff could fall after the result. Give `scheduled` a time of day, or use a horizon of 1d or more."
+        )

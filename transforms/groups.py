@@ -1,0 +1,67 @@
+"""How questions are grouped for the statistics: their day, event, cluster and segments."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from oddsaudit.schemas.errors import AuditError
+from oddsaudit.schemas.study import Study
+from oddsaudit.schemas.units import PERIODS
+from oddsaudit.transforms.mapping import plain
+from oddsaudit.transforms.overrides import column_called
+from oddsaudit.transforms.sides import event_numbers
+from oddsaudit.transforms.times import wall_clock
+
+BLANK = "(blank)"
+DEFAULT_SPLITS = ("category", "side", "cycle")
+MOST_SEGMENTS = 10_000
+PERIOD_FORMATS = dict(zip(PERIODS, ("%Y", "%Y-Q%q", "%Y-%m", "%G-W%V"), strict=True))
+
+
+@dataclass(frozen=True)
+class Groups:
+    of_question: pl.DataFrame  # event, cluster and date, with a row for each question
+    splits: list[pl.Series]  # for each split, each question's `part`
+    segments: pl.DataFrame  # part, split, segment
+
+
+def group_questions(questions: pl.DataFrame, study: Study) -> Groups:
+    event, date = event_numbers(questions), _dates(questions)
+
+    def values(name: str, place: str) -> pl.Series:
+        column = column_called(name, study, questions, place, PERIODS)
+        if column in questions.columns:
+            return questions[column].cast(pl.String).fill_null(BLANK)
+        return date.dt.to_string(PERIOD_FORMATS[column]).fill_null(BLANK)
+
+    if plain(study.cluster) == "event":
+        cluster = event
+    elif plain(study.cluster) == "question":
+        cluster = pl.int_range(len(questions), dtype=pl.UInt32, eager=True)
+    else:
+        cluster = values(study.cluster, "cluster").rank("dense").cast(pl.UInt32)
+
+    present = [name for name in DEFAULT_SPLITS if questions[name].null_count() < len(questions)]
+    splits, segments = list[pl.Series](), list[tuple[str, str]]()
+    for name in present if study.splits is None else study.splits:
+        column = values(name, "splits")
+        names = column.unique().sort().to_list()
+        if len(names) > MOST_SEGMENTS:
+            raise AuditError(
+                f"splits: '{name}' has {len(names):,} values, past the limit of {MOST_SEGMENTS:,}. "
+                "Set `splits` to coarser columns, or to []."
+            )
+        splits.append(column.cast(pl.Enum(names)).to_physical().cast(pl.UInt32) + len(segments))
+        segments += [(name, segment) for segment in names]
+    labels = pl.DataFrame(segments, schema={"split": pl.String, "segment": pl.String}, orient="row")
+    return Groups(
+        pl.DataFrame({"event": event, "cluster": cluster, "date": date}), splits, labels.with_row_index("part")
+    )
+
+
+def _dates(questions: pl.DataFrame) -> pl.Series:
+    """The day that each question was about: a bare date as it was typed, else the day in UTC."""
+    shown = pl.coalesce("scheduled", "resolved_at")
+    for zone in questions["scheduled_zone"].drop_nulls().unique():
+        shown = pl.when(pl.col("scheduled_zone") == zone).then(wall_clock(pl.col("scheduled"), zone)).otherwise(shown)
+    return questions.select(shown.cast(pl.Datetime("us")).dt.date()).to_series()

@@ -1,0 +1,109 @@
+"""The frame of a ledger before any price is read: who is asked about which question, and when."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from oddsaudit.schemas.errors import AuditError
+from oddsaudit.schemas.horizons import GIVEN, Horizon
+from oddsaudit.schemas.study import Study
+from oddsaudit.schemas.units import ALWAYS, NEVER, NO_TIME
+from oddsaudit.transforms.cutoffs import cutoffs
+from oddsaudit.transforms.picks import Integers
+from oddsaudit.transforms.questions import ID
+
+
+@dataclass(frozen=True)
+class Plan:
+    """An entry is a forecaster and a question; a slot is an entry at a horizon, numbered horizon by horizon."""
+
+    questions: pl.DataFrame
+    horizons: list[Horizon]
+    cutoffs: Integers  # a row for each question, a column for each horizon; NEVER where there is none
+    forecasters: list[str]  # in name order
+    entries: pl.DataFrame  # forecaster (a place in `forecasters`), question_id, source; in that order
+    index: pl.DataFrame  # the index of every run, one after another, with `run`, `entry` and `horizon` (its label's)
+
+    @property
+    def slots(self) -> int:
+        return len(self.entries) * len(self.horizons)
+
+    def cutoffs_for(self, index: pl.DataFrame, hidden_after: int = ALWAYS) -> Integers:
+        """What to ask of each series at each horizon. A series with a label answers only for that horizon."""
+        asked: Integers = self.cutoffs[index[ID].to_numpy()]
+        if index["horizon"].null_count() < len(index):
+            label = index["horizon"].fill_null(-2).to_numpy()[:, None]
+            own = np.where(asked == NEVER, hidden_after, asked)
+            asked = np.where(label == -2, asked, np.where(label == np.arange(len(self.horizons)), own, NEVER))
+        return asked
+
+    def slots_of(self, index: pl.DataFrame, cells: Integers) -> Integers:
+        """The slot of each cell of `cutoffs_for(index)`."""
+        series, horizon = np.divmod(cells, len(self.horizons))
+        slots: Integers = horizon.astype(np.int64) * len(self.entries) + index["entry"].to_numpy()[series]
+        return slots
+
+
+def number_questions(frames: list[pl.DataFrame], study: Study) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
+    """The distinct questions in name order, and the frames with `question_id` in place of their Categorical ids."""
+    namespaces = sorted({source.question_namespace for source in study.sources})
+    namespace = pl.Series([namespaces.index(source.question_namespace) for source in study.sources], dtype=pl.UInt64)
+    key = pl.lit(namespace).gather(pl.col("source")) * 2**32 + pl.col("question").to_physical()
+    ids = (
+        pl.concat(frame.lazy().select("question", "source", key=key) for frame in frames)
+        .group_by("key")
+        .agg(pl.col("question").first(), pl.col("source").min())
+        .with_columns(pl.col("question").cast(pl.String), namespace=pl.col("key") // 2**32)
+        .sort("namespace", "question")
+        .collect()
+    )
+    numbered = ids.select("key").with_row_index(ID)
+    names = pl.lit(pl.Series(namespaces, dtype=pl.Enum(namespaces))).gather(pl.col("namespace"))
+    return ids.select(names.alias("namespace"), "question", "source"), [
+        frame.with_columns(key=key).join(numbered, on="key", how="left", maintain_order="left").drop("key", "question")
+        for frame in frames
+    ]
+
+
+def make_plan(study: Study, questions: pl.DataFrame, index: pl.DataFrame) -> Plan:
+    horizons = _horizons(study, index)
+    grid = np.column_stack([cutoffs(questions, horizon, study).fill_null(NEVER).to_numpy() for horizon in horizons])
+
+    quoted = np.zeros(len(questions), dtype=bool)
+    quoted[index[ID].to_numpy()] = True
+    unquoted = questions.select("source").with_row_index(ID).filter(pl.Series(~quoted))
+    listed = pl.concat([index.select(ID, "source", "forecaster"), unquoted], how="diagonal")
+    source_names = pl.Series([source.name for source in study.sources], dtype=pl.Categorical)
+    named = listed["forecaster"].fill_null(source_names.gather(listed["source"]))
+    forecasters = sorted(named.unique().to_list())
+    forecaster = named.cast(pl.Enum(forecasters)).to_physical().to_numpy().astype(np.int64)
+
+    keys = forecaster * len(questions) + listed[ID].to_numpy()
+    entries = pl.DataFrame({"key": keys, "source": listed["source"]}).group_by("key").min().sort("key")
+    labels = {horizon.label: place for place, horizon in enumerate(horizons)}
+    index = index.with_columns(
+        entry=np.searchsorted(entries["key"].to_numpy(), keys[: len(index)]).astype(np.uint32),
+        horizon=pl.when(pl.col("label").is_not_null()).then(
+            pl.col("label").cast(pl.String).replace_strict(labels, default=-1, return_dtype=pl.Int16)
+        ),
+    )
+    entries = entries.select(
+        (pl.col("key") // len(questions)).cast(pl.UInt32).alias("forecaster"),
+        (pl.col("key") % len(questions)).cast(pl.UInt32).alias(ID),
+        "source",
+    )
+    return Plan(questions, horizons, grid, forecasters, entries, index)
+
+
+def _horizons(study: Study, index: pl.DataFrame) -> list[Horizon]:
+    labels = sorted(index["label"].drop_nulls().unique().to_list())
+    if study.horizons:
+        unlisted = [GIVEN] if GIVEN in labels and GIVEN not in study.horizons else []
+        return [Horizon.parse(label) for label in (*study.horizons, *unlisted)]
+    if index.select((pl.col("label").is_null() & (pl.col("last_time") > NO_TIME)).any()).item():
+        raise AuditError('The quotes have times, so the study must say when to look: add horizons = ["7d", "1d"].')
+    try:
+        return sorted((Horizon.parse(label) for label in labels or [GIVEN]), key=lambda horizon: -horizon.length)
+    except ValueError as error:
+        raise AuditError(f"The table's `horizon` column: {error}. Respell it with `sql`.") from None

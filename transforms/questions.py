@@ -1,0 +1,119 @@
+"""Merging everything that the inputs say of each question into one row."""
+
+from collections.abc import Iterable
+
+import polars as pl
+
+from oddsaudit.schemas.columns import OUTCOME
+from oddsaudit.schemas.errors import AuditError
+from oddsaudit.schemas.records import Note
+from oddsaudit.schemas.stages import QUESTIONS
+from oddsaudit.schemas.units import QUESTION_TEXTS
+
+ID = "question_id"
+# Whose word on a question counts first.
+QUESTIONS_TABLE, QUOTES_TABLE, VENUE = 0, 1, 2
+BOOKKEEPING = (*QUESTIONS, ID, "source", "precedence")
+
+
+def describe_questions(
+    ids: pl.DataFrame, facts: pl.DataFrame, needed: Iterable[str]
+) -> tuple[pl.DataFrame, list[Note]]:
+    """One row for each row of `ids`. `needed` names the extra columns that the study cannot do without."""
+    count, notes, needed = len(ids), [], set(needed)
+    extras = sorted(name for name in facts.columns if name not in BOOKKEEPING)
+    columns = {}
+    for name in (*QUESTION_TEXTS, "opened", *extras):
+        values, disputed = _settle(facts, name, count)
+        if disputed.is_empty():
+            if name not in extras or name in needed or values.null_count() < count:
+                columns[name] = values
+            continue
+        example = f"'{ids['question'][disputed[ID][0]]}' has both '{disputed[name][0]}' and '{disputed[name][1]}'"
+        if name in needed and name in extras:
+            raise AuditError(
+                f"The study uses column '{name}' as a property of questions, but {example}. "
+                "Make it part of the question's id or the forecaster's name, or choose rows with `sql`."
+            )
+        if name not in extras:
+            columns[name] = values
+        if name in ("event", "side", "category", "cycle", "opened"):
+            text = (
+                f"The inputs disagree on the {name} of {disputed[ID].n_unique():,} of the questions: {example}. "
+                "The value that sorts first is used; an override settles it."
+            )
+            notes.append(Note(topic="disagreement", text=text))
+
+    questions = ids.with_columns(**columns).with_columns(pl.col("event").fill_null(pl.col("question")))
+    return _left_join(questions, _schedules(facts)).with_columns(pl.col("schedule_conflict").fill_null(False)), notes
+
+
+def resolve_questions(questions: pl.DataFrame, resolutions: pl.DataFrame, as_of: int) -> pl.DataFrame:
+    """The questions with their outcomes, as known at a time."""
+    return _left_join(questions, _outcomes(resolutions, questions["scheduled"], as_of)).with_columns(
+        pl.col("outcome_conflict").fill_null(False), pl.col("outcome").fill_null("pending")
+    )
+
+
+def _left_join(questions: pl.DataFrame, more: pl.DataFrame) -> pl.DataFrame:
+    place = pl.repeat(None, len(questions), dtype=pl.UInt32, eager=True)
+    place = place.scatter(more[ID], pl.int_range(len(more), dtype=pl.UInt32, eager=True))
+    return questions.hstack(more.drop(ID).select(pl.all().gather(place)))
+
+
+def _split_repeats(frame: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Rows that stand alone for their question, which need no more thought, and the rest."""
+    repeated = frame[ID].is_duplicated()
+    return frame.filter(~repeated), frame.filter(repeated)
+
+
+def _settle(facts: pl.DataFrame, name: str, count: int) -> tuple[pl.Series, pl.DataFrame]:
+    """Each question's value, from whoever counts first and spoke last; and the rival values where that is a tie."""
+    if facts[name].null_count() == len(facts):
+        return pl.repeat(None, count, dtype=facts[name].dtype, eager=True), pl.DataFrame()
+    alone, repeated = _split_repeats(facts.select(ID, "precedence", "seen_at", name).drop_nulls(name))
+    rivals = (
+        repeated.filter(pl.col("precedence") == pl.col("precedence").min().over(ID))
+        .filter(pl.col("seen_at").eq_missing(pl.col("seen_at").max().over(ID)))
+        .unique()
+        .sort(ID, name)
+    )
+    chosen = pl.concat([alone, rivals.unique(ID, keep="first")]).select(ID, name)
+    values = _left_join(pl.select(place=pl.int_range(count)), chosen)[name]
+    return values, rivals.filter(pl.col(ID).is_duplicated())
+
+
+def _schedules(facts: pl.DataFrame) -> pl.DataFrame:
+    """A table's schedule, else the first that a venue gave: a later one may depend on the outcome."""
+    said = facts.select(ID, "scheduled", "scheduled_zone", schedule_seen_at="seen_at").drop_nulls("scheduled")
+    alone, repeated = _split_repeats(said)
+    seen = pl.col("schedule_seen_at").fill_null(-(2**63))
+    first = (
+        repeated.filter(seen == seen.min().over(ID))
+        .with_columns(schedule_conflict=pl.col("scheduled").n_unique().over(ID) > 1)
+        .sort(ID, "scheduled", "scheduled_zone", nulls_last=True)
+        .unique(ID, keep="first")
+    )
+    return pl.concat([alone, first], how="diagonal")
+
+
+def _outcomes(resolutions: pl.DataFrame, scheduled: pl.Series, as_of: int) -> pl.DataFrame:
+    seen, decided = pl.col("seen_at"), pl.col("outcome") != "pending"
+    known_at = pl.coalesce("resolved_at", pl.when(~decided).then(seen), pl.min_horizontal("scheduled", seen))
+    claims = resolutions.with_columns(scheduled=scheduled.gather(resolutions[ID])).filter(
+        (known_at <= as_of).fill_null(True)
+    )
+    alone, repeated = _split_repeats(claims.select(ID, "outcome", "payout", "resolved_at", "seen_at"))
+    # A venue's newest word stands, but a reversal counts only from when it was seen.
+    decided_in_time = (decided & (seen <= as_of)).any().over(ID)
+    current = repeated.filter(~(decided_in_time & (seen > as_of)).fill_null(False)).filter(
+        seen.is_null() | (seen == seen.max().over(ID))
+    )
+    merged = current.group_by(ID).agg(
+        outcome=pl.col("outcome").to_physical().min(),
+        payout=pl.col("payout").min(),
+        resolved_at=pl.col("resolved_at").min(),
+        outcome_conflict=pl.struct("outcome", "payout").filter(decided).n_unique() > 1,
+    )
+    merged = merged.with_columns(outcome=OUTCOME.categories.gather(merged["outcome"]).cast(OUTCOME))
+    return pl.concat([alone.drop("seen_at"), merged], how="diagonal")

@@ -1,0 +1,92 @@
+"""Events whose questions cover every answer, and the two adjustments that a study may ask for on them."""
+
+import polars as pl
+
+from oddsaudit.schemas.columns import ADJUSTMENT, STATUS
+from oddsaudit.schemas.errors import AuditError
+from oddsaudit.schemas.study import Study
+from oddsaudit.schemas.units import CERTAIN
+from oddsaudit.transforms.questions import ID
+
+EVENT = ("namespace", "event")
+# A source is taken to list every answer when nearly all of its resolved events have exactly one YES.
+ONE_WINNER_SHARE, EVENTS_TO_JUDGE_BY = 0.95, 5
+PRICED = pl.col("status").is_in(["scored", "pending"])
+
+
+def event_numbers(questions: pl.DataFrame) -> pl.Series:
+    """Each question's event, numbered by its first question."""
+    return questions.select(pl.int_range(pl.len(), dtype=pl.UInt32).alias(ID), *EVENT).select(
+        pl.col(ID).min().over(EVENT)
+    )[ID]
+
+
+def _events(questions: pl.DataFrame, event: pl.Series) -> pl.DataFrame:
+    return (
+        questions.select("source", "payout", "outcome", event=event)
+        .group_by("event")
+        .agg(
+            pl.col("source").min(),
+            answers=pl.len(),
+            winners=(pl.col("outcome") == "yes").sum(),
+            resolved=pl.col("outcome").is_in(["yes", "no"]).all(),
+        )
+        .filter(pl.col("answers") > 1)
+    )
+
+
+def answers_covered(questions: pl.DataFrame, event: pl.Series, study: Study) -> pl.DataFrame:
+    """`event` and its number of `answers`, for the events that list them all.
+
+    It is decided for a whole source: one event that happened to have one YES may be a ladder.
+    """
+    events = _events(questions, event)
+    seen = events.filter("resolved").group_by("source").agg(one=(pl.col("winners") == 1).mean(), count=pl.len())
+    likely = seen.filter(pl.col("one") >= ONE_WINNER_SHARE, pl.col("count") >= EVENTS_TO_JUDGE_BY)["source"].to_list()
+    asked = study.rescale_sides or study.fill_missing_side
+    covering = [
+        place
+        for place, source in enumerate(study.sources)
+        if (asked or place in likely if source.covers_all_answers is None else source.covers_all_answers)
+    ]
+    return events.filter(pl.col("source").is_in(covering)).select("event", "answers", "winners")
+
+
+def adjust_sides(block: pl.DataFrame, questions: pl.DataFrame, study: Study) -> pl.DataFrame:
+    """Fill in a missing side of two as 1 - p, then rescale fully priced events to sum to 1, as the study asks."""
+    if not (study.rescale_sides or study.fill_missing_side):
+        return block
+    event = event_numbers(questions)
+    covered = answers_covered(questions, event, study)
+    if not (ladders := covered.filter(pl.col("winners") > 1)).is_empty():
+        raise AuditError(
+            f"Event '{questions['event'][ladders['event'].sort()[0]]}' has several YESes, so its sides do not sum to 1. "
+            "Mend `event`, set covers_all_answers = false on its source, or drop rescale_sides and fill_missing_side."
+        )
+    rows = block.with_columns(event=event.gather(block[ID])).join(
+        covered, on="event", how="left", maintain_order="left"
+    )
+    within, quoted = ("series", "event"), pl.col("source").is_not_null()
+    total = pl.col("p").cast(pl.Int64).filter(PRICED).sum().over(within)
+    if study.fill_missing_side:
+        unpriced = pl.col("status").is_in(["no_quote", "no_price", "stale", "wide_spread"])
+        fills = quoted & unpriced & (pl.col("answers") == 2) & (PRICED.sum().over(within) == 1)
+        status = pl.when(pl.col("y").is_null()).then(pl.lit("pending", STATUS)).otherwise(pl.lit("scored", STATUS))
+        rows = rows.with_columns(
+            pl.when(fills).then(CERTAIN - total).otherwise("p").cast(pl.Int32).alias("p"),
+            pl.when(fills).then(status).otherwise("status").alias("status"),
+            pl.when(fills).then(pl.lit("filled", ADJUSTMENT)).alias("adjustment"),
+            *(
+                pl.when(fills).then(pl.col(name).filter(PRICED).first().over(within)).otherwise(name).alias(name)
+                for name in ("quoted_at", "file", "line")
+            ),
+            pl.when(~fills.fill_null(False)).then(pl.col("bid", "ask")),
+        )
+    if study.rescale_sides:
+        rescales = quoted & (PRICED.sum().over(within) == pl.col("answers")) & ~total.is_in([0, CERTAIN])
+        rescaled = (pl.col("p").cast(pl.Int64) * CERTAIN + total // 2) // total
+        rows = rows.with_columns(
+            pl.when(rescales).then(rescaled).otherwise("p").cast(pl.Int32).alias("p"),
+            pl.when(rescales).then(pl.lit("rescaled", ADJUSTMENT)).otherwise("adjustment").alias("adjustment"),
+        )
+    return rows.select(block.columns)
