@@ -1,0 +1,1 @@
+"""What is stored: the raw archive, the lake and the report versions."""

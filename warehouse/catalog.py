@@ -1,0 +1,98 @@
+"""Everything that the lake holds for one study, short of the quotes themselves."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import cast
+
+import polars as pl
+
+from oddsaudit.schemas.columns import Column
+from oddsaudit.schemas.errors import AuditError
+from oddsaudit.schemas.records import Counts
+from oddsaudit.schemas.stages import QUESTIONS, REJECTS, RESOLUTIONS, empty
+from oddsaudit.schemas.study import Study
+from oddsaudit.transforms.plan import number_questions
+from oddsaudit.transforms.questions import QUESTIONS_TABLE, QUOTES_TABLE, VENUE
+from oddsaudit.transforms.runs import INDEX, SERIES_KEYS
+from oddsaudit.warehouse.ingest import Bundle
+from oddsaudit.warehouse.lake import Part
+from oddsaudit.warehouse.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Run:
+    """A sorted file of quotes, and where its index lies within the catalog's."""
+
+    part: Part
+    name: str
+    first_input: int
+    index_rows: slice
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """In these frames `file` is a place in `files`, and `question_id` a row of `ids`."""
+
+    ids: pl.DataFrame
+    index: pl.DataFrame
+    facts: pl.DataFrame
+    resolutions: pl.DataFrame
+    rejects: pl.DataFrame
+    runs: list[Run]
+    files: list[str]
+    source_of_file: pl.Series
+    counts: dict[str, Counts]
+
+
+def load_catalog(workspace: Workspace, study: Study, bundles: Sequence[Bundle]) -> Catalog:
+    parts = [(bundle, cast(Part, Part.find(workspace, bundle.key))) for bundle in bundles]
+    _refuse_unused_mappings(study, parts)
+    no_source = pl.lit(None, pl.UInt16).alias("source")
+
+    def gather(name: str, columns: dict[str, Column]) -> pl.DataFrame:
+        coded = ["question"] if "question" in columns else []
+        frames = [
+            part.read(name, coded).with_columns(
+                pl.col("file") + bundle.first_input,
+                source=pl.lit(bundle.source, pl.UInt16),
+                precedence=pl.lit(_precedence(bundle), pl.UInt8),
+            )
+            for bundle, part in parts
+            if part.has(name)
+        ]
+        blank = empty(columns).cast(dict.fromkeys(coded, pl.Categorical))
+        return pl.concat([blank.with_columns(no_source, precedence=pl.lit(0, pl.UInt8)), *frames], how="diagonal")
+
+    indexes = [pl.DataFrame(schema=INDEX).cast(dict.fromkeys(SERIES_KEYS, pl.Categorical)).with_columns(no_source)]
+    runs, rows = [], 0
+    for bundle, part in parts:
+        for number in range(part.summary.runs):
+            index = part.read(f"index-{number}", SERIES_KEYS).with_columns(source=pl.lit(bundle.source, pl.UInt16))
+            indexes.append(index)
+            runs.append(Run(part, f"quotes-{number}", bundle.first_input, slice(rows, rows + len(index))))
+            rows += len(index)
+
+    ids, (index, facts, resolutions) = number_questions(
+        [pl.concat(indexes), gather("questions", QUESTIONS), gather("resolutions", RESOLUTIONS)], study
+    )
+    counts = {source.name: Counts() for source in study.sources}
+    for bundle, part in parts:
+        counts[study.sources[bundle.source].name] += part.summary.counts
+    files = [member.name for bundle in bundles for member in bundle.inputs]
+    source_of_file = pl.Series([bundle.source for bundle in bundles for _ in bundle.inputs], dtype=pl.UInt16)
+    return Catalog(ids, index, facts, resolutions, gather("rejects", REJECTS), runs, files, source_of_file, counts)
+
+
+def _precedence(bundle: Bundle) -> int:
+    return VENUE if bundle.kind != "table" else QUOTES_TABLE if bundle.shape.has_quotes else QUESTIONS_TABLE
+
+
+def _refuse_unused_mappings(study: Study, parts: list[tuple[Bundle, Part]]) -> None:
+    """A mapped column may be in any of a source's tables, but it must be in one."""
+    for place, source in enumerate(study.sources):
+        found = {role for bundle, part in parts if bundle.source == place for role in part.summary.roles}
+        for role in sorted(source.columns.keys() - found):
+            raise AuditError(
+                f"Source '{source.name}': none of its tables has the column '{', '.join(source.columns[role])}', "
+                f"which `{role}` names. Check its spelling."
+            )

@@ -1,0 +1,95 @@
+"""Writing and reading a version's results.duckdb."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import duckdb
+import polars as pl
+
+from oddsaudit.schemas.errors import AuditError, nearest
+from oddsaudit.schemas.tables import LEDGER, OTHER_COLUMN, PAIRS_GRAIN, TABLES, Table
+from oddsaudit.transforms.publishing import published_rows
+from oddsaudit.warehouse.analysis import Analysis
+from oddsaudit.warehouse.engine import connect, fetch, literal, quoted, sql
+from oddsaudit.warehouse.statistics.calculator import interval_macros
+
+LEDGER_BATCH = 4 * 122_880  # whole row groups
+
+
+@contextmanager
+def creating(path: Path) -> Iterator[duckdb.DuckDBPyConnection]:
+    with connect() as engine:
+        # The oldest format, which any DuckDB from 1.0 opens. Trying these compressions would nearly double the time.
+        engine.execute(f"ATTACH {literal(str(path))} AS results (STORAGE_VERSION 'v1.0.0')")
+        engine.execute("USE results; SET disabled_compression_methods = 'fsst,alprd,alp'")
+        yield engine
+        engine.execute("CHECKPOINT")
+
+
+def write_ledger(engine: duckdb.DuckDBPyConnection, analysis: Analysis) -> None:
+    for number, rows in enumerate(analysis.ledger.rows.iter_slices(LEDGER_BATCH)):
+        published = published_rows(analysis.ledger, rows, analysis.study, analysis.files)
+        _insert(engine, "ledger", published, create=number == 0)
+    engine.execute(sql("pairs"))
+    engine.execute(
+        _comments("TABLE", "ledger", LEDGER.grain, LEDGER, published.columns)
+        + _comments("VIEW", "pairs", PAIRS_GRAIN, LEDGER, published.columns)
+    )
+
+
+def write_tables(engine: duckdb.DuckDBPyConnection, tables: Mapping[str, pl.DataFrame]) -> None:
+    engine.execute("BEGIN")
+    for name, frame in tables.items():
+        _insert(engine, name, frame, create=True)
+        engine.execute(_comments("TABLE", name, TABLES[name].grain, TABLES[name], frame.columns))
+    engine.execute(interval_macros() + sql("analyst_macros"))
+    engine.execute("COMMIT")
+
+
+def _insert(engine: duckdb.DuckDBPyConnection, name: str, frame: pl.DataFrame, create: bool) -> None:
+    engine.register("batch", frame.to_arrow(compat_level=pl.CompatLevel.newest()))
+    engine.execute(f"CREATE TABLE {name} AS FROM batch" if create else f"INSERT INTO {name} FROM batch")
+    engine.unregister("batch")
+
+
+def _comments(kind: str, name: str, grain: str, table: Table, columns: list[str]) -> str:
+    meanings = {column: definition.meaning for column, definition in table.columns.items()}
+    return f"COMMENT ON {kind} {name} IS {literal(grain)};" + "".join(
+        f"COMMENT ON COLUMN {name}.{quoted(column)} IS {literal(meanings.get(column, OTHER_COLUMN))};"
+        for column in columns
+    )
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[duckdb.DuckDBPyConnection]:
+    """A read-only connection. It is attached, so it never clashes with one that the caller's process has open."""
+    with connect() as engine:
+        try:
+            engine.execute(f"ATTACH {literal(str(path))} AS results (READ_ONLY); USE results")
+        except duckdb.Error as error:
+            raise AuditError(
+                f"{path} cannot be opened: {error}\nIf a program has it open for writing, close that program."
+            ) from None
+        yield engine
+
+
+class StoredTables(Mapping[str, pl.DataFrame]):
+    """The tables of a results.duckdb, each read when it is asked for."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with reading(path) as engine:
+            self.names = [name for (name,) in engine.execute("SHOW TABLES").fetchall()]
+
+    def __getitem__(self, name: str) -> pl.DataFrame:
+        if name not in self.names:
+            raise KeyError(f"There is no table '{name}'. {nearest(name, self.names)}")
+        with reading(self.path) as engine:
+            return fetch(engine, f"FROM {quoted(name)}")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __len__(self) -> int:
+        return len(self.names)

@@ -1,0 +1,51 @@
+"""DuckDB connections that download nothing and do not depend on the machine's zone or locale."""
+
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+
+import duckdb
+import polars as pl
+
+SETTINGS: dict[str, str | bool | int | float | list[str]] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+}
+
+
+def connect(
+    database: Path | None = None, *, read_only: bool = False, threads: int | None = None, spill: Path | None = None
+) -> duckdb.DuckDBPyConnection:
+    """With `spill`, memory is capped and what does not fit goes to that folder."""
+    settings = SETTINGS | ({"threads": threads} if threads else {})
+    if not read_only:
+        settings |= {"temp_directory": str(spill), "memory_limit": "768MB"} if spill else {"temp_directory": ""}
+    connection = duckdb.connect(str(database or ":memory:"), read_only=read_only, config=settings)
+    connection.execute("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'; SET enable_progress_bar = false")
+    return connection
+
+
+def seal(connection: duckdb.DuckDBPyConnection) -> None:
+    """From here on, no query can reach another file or undo this."""
+    connection.execute("SET enable_external_access = false; SET lock_configuration = true")
+
+
+def fetch(connection: duckdb.DuckDBPyConnection, query: str, *parameters: object) -> pl.DataFrame:
+    frame: pl.DataFrame = connection.sql(query, params=parameters or None).pl()
+    return frame
+
+
+@cache
+def sql(name: str) -> str:
+    return (files("oddsaudit.warehouse") / "sql" / f"{name}.sql").read_text(encoding="utf-8")
+
+
+def quoted(name: str) -> str:
+    """A name as a SQL identifier."""
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(text: str) -> str:
+    """Text as a SQL string, for the statements that take no parameters."""
+    return "'" + text.replace("'", "''") + "'"

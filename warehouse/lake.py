@@ -1,0 +1,146 @@
+"""The lake: immutable Parquet, one folder (a part) for each bundle of raw files and way of parsing them."""
+
+import shutil
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import cast
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import xxhash
+from pydantic import ValidationError
+
+from oddsaudit.schemas.checks import CheckError, check
+from oddsaudit.schemas.errors import AuditError
+from oddsaudit.schemas.records import Counts, Record
+from oddsaudit.schemas.stages import QUESTIONS, QUOTES, REJECTS, RESOLUTIONS, Facts
+from oddsaudit.schemas.units import PRICES
+from oddsaudit.transforms.runs import sort_run
+from oddsaudit.warehouse.workspace import Workspace, move_into_place
+
+RUN_ROWS = 2_500_000  # the most that is ever sorted or searched at once, which is what bounds memory
+SUMMARY = "part.json"
+
+
+class DamagedPartError(AuditError):
+    """A lake file is not what was written. Its part has been removed, to be rebuilt from raw/."""
+
+
+class Summary(Record):
+    counts: Counts
+    roles: list[str]
+    runs: int
+    has_volume: bool
+    checksums: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Part:
+    folder: Path
+    summary: Summary
+
+    @classmethod
+    def find(cls, workspace: Workspace, key: str) -> "Part | None":
+        folder = workspace.lake / key
+        try:
+            return cls(folder, Summary.model_validate_json((folder / SUMMARY).read_bytes()))
+        except (FileNotFoundError, ValidationError):
+            return None
+
+    def has(self, name: str) -> bool:
+        return name in self.summary.checksums
+
+    def path(self, name: str) -> Path:
+        return self.folder / f"{name}.parquet"
+
+    def read(self, name: str, coded: Sequence[str] = ()) -> pl.DataFrame:
+        """One of the part's files, with the `coded` columns as Categorical."""
+        content = pa.memory_map(str(self.path(name))).read_buffer() if self.path(name).exists() else b""
+        if xxhash.xxh3_64_hexdigest(content) != self.summary.checksums[name]:
+            (self.folder / SUMMARY).unlink(missing_ok=True)
+            raise DamagedPartError(f"{self.path(name)} is damaged, also after it was rebuilt. Check the disk.")
+        table = pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
+        return cast(pl.DataFrame, pl.from_arrow(table)).cast(dict.fromkeys(coded, pl.Categorical))
+
+
+def write_part(workspace: Workspace, key: str, batches: Iterable[Facts]) -> Part:
+    """Check, sort and store what a parser yields. The part appears whole or not at all."""
+    with workspace.draft() as folder:
+        writer = _Writer(folder)
+        for facts in batches:
+            writer.add(facts)
+        (folder / SUMMARY).write_text(writer.finish().model_dump_json())
+        if Part.find(workspace, key) is None:
+            shutil.rmtree(workspace.lake / key, ignore_errors=True)
+            move_into_place(folder, workspace.lake / key, durable=False)
+    return cast(Part, Part.find(workspace, key))
+
+
+class _Writer:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.counts, self.roles, self.runs, self.has_volume = Counts(), set[str](), 0, False
+        self.checksums: dict[str, str] = {}
+        self.quotes: list[pl.DataFrame] = []
+        self.small: dict[str, list[pl.DataFrame]] = {"questions": [], "resolutions": [], "rejects": []}
+
+    def add(self, facts: Facts) -> None:
+        self.counts += facts.counts
+        self.roles |= facts.roles
+        for name, frames in self.small.items():
+            frames += [frame] if len(frame := getattr(facts, name)) else []
+            if len(frames) > 8 and name != "rejects":
+                frames[:] = [_distinct(frames)]
+        for quotes in facts.quotes.iter_slices(RUN_ROWS):
+            if sum(map(len, self.quotes)) + len(quotes) > RUN_ROWS:
+                self._write_run()
+            self.quotes.append(quotes)
+
+    def finish(self) -> Summary:
+        if self.quotes:
+            self._write_run()
+        for (name, frames), columns in zip(self.small.items(), (QUESTIONS, RESOLUTIONS, REJECTS), strict=True):
+            if frames:
+                frame = pl.concat(frames) if name == "rejects" else _distinct(frames)
+                self._write(name, check(frame, f"the lake's {name}", columns), compression="zstd")
+        if not self.counts.reconcile():
+            raise CheckError("the lake", f"the rows do not add up ({self.counts})")
+        return Summary(
+            counts=self.counts,
+            roles=sorted(self.roles),
+            runs=self.runs,
+            has_volume=self.has_volume,
+            checksums=self.checksums,
+        )
+
+    def _write_run(self) -> None:
+        quotes, self.quotes = pl.concat(self.quotes, how="diagonal"), []
+        read = len(quotes)
+        rows, index = sort_run(quotes)
+        del quotes
+        self.counts += Counts(stored=len(rows), duplicates=read - len(rows))
+        self.has_volume |= "volume" in rows.columns
+        check(rows, "the lake's quotes", QUOTES)
+        coded = [name for name in rows.columns if name in (*PRICES, "file")]
+        deltas = {name: "DELTA_BINARY_PACKED" for name in rows.columns if name not in coded}
+        # These encodings take about nine bytes a quote; a compressor on top would cost more time than it saves.
+        self._write(f"quotes-{self.runs}", rows, compression="none", use_dictionary=coded, column_encoding=deltas)
+        self._write(f"index-{self.runs}", index, compression="lz4", use_dictionary=["forecaster", "label"])
+        self.runs += 1
+
+    def _write(self, name: str, frame: pl.DataFrame, **encoding: object) -> None:
+        sink = pa.BufferOutputStream()
+        pq.write_table(frame.to_arrow(), sink, row_group_size=RUN_ROWS, write_statistics=False, **encoding)
+        content = sink.getvalue()
+        self.checksums[name] = xxhash.xxh3_64_hexdigest(content)
+        (self.folder / f"{name}.parquet").write_bytes(content)
+
+
+def _distinct(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    """Facts that repeat from batch to batch, once, with the place where each was first met."""
+    frame = pl.concat(frames, how="diagonal")
+    if len(frames) == 1 or frame["question"].n_unique() == len(frame):
+        return frame
+    return frame.unique([name for name in frame.columns if name not in ("file", "line")], keep="first")

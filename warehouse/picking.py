@@ -1,0 +1,89 @@
+"""Asking every run of the lake for its quotes at the cutoffs, and keeping the answers for the next night."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import xxhash
+
+from oddsaudit.transforms.ledger import Picks
+from oddsaudit.transforms.picks import Integers, Kind, latest_picks, pick_in_run, wanted_cells
+from oddsaudit.transforms.plan import Plan
+from oddsaudit.warehouse.catalog import Catalog, Run
+from oddsaudit.warehouse.overlaps import repeated_volume
+from oddsaudit.warehouse.steps import Steps
+from oddsaudit.warehouse.workspace import Workspace
+
+PICKER_REVISION = 1
+SEAL_BYTES = 8
+
+
+@dataclass(frozen=True)
+class PickJob:
+    run: Run
+    kinds: Sequence[Kind]
+    wanted: Path
+    answer: Path
+
+
+def pick_run(workspace: Workspace, job: PickJob) -> None:
+    answer = pick_in_run(job.run.part.read(job.run.name), pl.read_ipc(job.wanted), job.kinds)
+    content = answer.write_ipc(None).getvalue()
+    workspace.write(job.answer, content + xxhash.xxh3_64_digest(content), durable=False)
+
+
+def _is_sound(answer: Path) -> bool:
+    content = memoryview(answer.read_bytes() if answer.exists() else b"")
+    return xxhash.xxh3_64_digest(content[:-SEAL_BYTES]) == content[-SEAL_BYTES:]
+
+
+def picks_folder(workspace: Workspace, study: str) -> Path:
+    return workspace.cache / "picks" / study
+
+
+def pick_prices(
+    workspace: Workspace, study: str, catalog: Catalog, plan: Plan, kinds: list[Kind], hidden_after: int, steps: Steps
+) -> Picks:
+    has_quote = np.zeros(plan.slots, dtype=bool)
+    answers, jobs = [], []
+    with workspace.draft() as scratch:
+        for number, run in enumerate(catalog.runs):
+            index = plan.index[run.index_rows]
+            cutoffs = plan.cutoffs_for(index, hidden_after)
+            has_quote[plan.slots_of(index, np.flatnonzero(index["first_quote"].to_numpy()[:, None] <= cutoffs))] = True
+            wanted = wanted_cells(index, cutoffs)
+            if wanted.is_empty():
+                continue
+            key = xxhash.xxh3_128(f"{PICKER_REVISION} {kinds} {run.part.summary.checksums[run.name]}".encode())
+            for column in wanted:
+                key.update(column.to_numpy().data)
+            answer = picks_folder(workspace, study) / key.hexdigest()
+            answers.append((run, answer))
+            if not _is_sound(answer):
+                wanted.write_ipc(scratch / str(number))
+                jobs.append(PickJob(run, kinds, scratch / str(number), answer))
+        steps.map("Picking prices", pick_run, workspace, jobs)
+    # Only a study's last answers are kept, so the cache does not grow.
+    for unused in set(picks_folder(workspace, study).glob("*")) - {answer for _, answer in answers}:
+        unused.unlink()
+
+    def candidates(kind: str) -> Iterator[pl.DataFrame]:
+        for run, answer in answers:
+            rows = pl.read_ipc(answer.read_bytes()[:-SEAL_BYTES]).filter(pl.col("kind") == kind)
+            if len(rows):
+                slot = plan.slots_of(plan.index[run.index_rows], rows["cell"].to_numpy()).astype(np.uint32)
+                yield rows.drop("cell", "kind").with_columns(pl.col("file") + run.first_input, slot=slot)
+
+    volume = None
+    if any(run.part.summary.has_volume for run in catalog.runs):
+        traded: Integers = -repeated_volume(workspace, catalog, plan, hidden_after)
+        known = np.zeros(plan.slots, dtype=bool)
+        for rows in candidates("volume"):
+            np.add.at(traded, rows["slot"].to_numpy(), rows["volume"].to_numpy())
+            known[rows["slot"].to_numpy()] = True
+        volume = pl.Series(traded).set(pl.Series(~known), None)
+    picked = {kind: latest_picks(partial(candidates, kind), plan.slots, kind) for kind in kinds}
+    return Picks(picked, has_quote, volume, catalog.source_of_file)

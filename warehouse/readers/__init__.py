@@ -1,0 +1,1 @@
+"""Readers that turn a table file of any format into batches of numbered rows."""

@@ -1,0 +1,116 @@
+"""Parquet, Excel and JSON Lines."""
+
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import cast
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from oddsaudit.schemas.errors import AuditError, nearest
+from oddsaudit.schemas.sources import Parsing
+from oddsaudit.transforms.mapping import LINE, distinct_names, plain
+from oddsaudit.warehouse.engine import connect
+from oddsaudit.warehouse.readers.rows import (
+    BATCH_ROWS,
+    LINES_ABOVE_HEADER,
+    LONGEST_LINE,
+    MOST_COLUMNS,
+    Rows,
+    find_header,
+    header_merit,
+    without_blank_rows,
+)
+
+
+def read_parquet(path: Path, keys: Parsing, expected: set[str]) -> Iterator[Rows]:
+    schema = pq.read_schema(path)
+    # Ids are read as dictionaries, so that no string is copied for each quote.
+    ids = {plain(name) for role in ("question", "forecaster") for name in keys.columns.get(role, [role])}
+    coded = [column.name for column in schema if plain(column.name) in ids and not keys.sql]
+    file = pq.ParquetFile(path, read_dictionary=coded, pre_buffer=False, page_checksum_verification=True)
+    line = 1
+    batches = file.iter_batches(BATCH_ROWS, use_threads=False) if file.metadata.num_rows else [schema.empty_table()]
+    for batch in batches:
+        frame = cast(pl.DataFrame, pl.from_arrow(batch.rename_columns(distinct_names(batch.schema.names))))
+        yield Rows(frame.with_row_index(LINE, line))
+        line += len(frame)
+
+
+def read_excel(path: Path, keys: Parsing, expected: set[str]) -> Iterator[Rows]:
+    import fastexcel
+
+    try:
+        book = fastexcel.read_excel(path.read_bytes())
+        if keys.sheet and keys.sheet not in book.sheet_names:
+            raise AuditError(f"it has no sheet '{keys.sheet}'. {nearest(keys.sheet, book.sheet_names)}")
+        sheets = {
+            name: book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_arrow_with_errors()
+            for name in ([keys.sheet] if keys.sheet else book.sheet_names)
+        }
+    except fastexcel.FastExcelError as error:
+        raise AuditError(f"it cannot be read as a workbook: {str(error).splitlines()[0]}") from None
+    frames = {name: _with_errors(*sheet) for name, sheet in sheets.items() if sheet[0].num_rows}
+    headers = {name: find_header(frame.head(LINES_ABOVE_HEADER).rows(), expected) for name, frame in frames.items()}
+    merits = {name: header_merit(frames[name].row(row), expected)[0] for name, row in headers.items()}
+    best = [name for name in merits if merits[name] == max(merits.values())]
+    if len(best) != 1:
+        raise AuditError(
+            f'sheets {", ".join(best)} could each be the table. Name one: sheet = "{best[0]}".'
+            if best
+            else "it is empty."
+        )
+    frame, header = frames[best[0]], headers[best[0]]
+    names = distinct_names([cell or "" for cell in frame.row(header)])
+    frame = frame.rename(dict(zip(frame.columns, names, strict=True))).with_row_index(LINE, 1)[header + 1 :]
+    # A date cell comes as a midnight. In a column that holds any other time of day, midnight is a time too.
+    has_clock = pl.col(names).str.contains(r"^\d{4}-\d\d-\d\d \d\d:") & ~pl.col(names).str.ends_with(" 00:00:00")
+    dates = pl.when(has_clock.any()).then(pl.col(names)).otherwise(pl.col(names).str.strip_suffix(" 00:00:00"))
+    yield Rows(without_blank_rows(frame.with_columns(dates), names))
+
+
+def _with_errors(batch: pa.RecordBatch, errors: object) -> pl.DataFrame:
+    """A cell such as #DIV/0! comes as null, which would pass for a blank."""
+    frame = cast(pl.DataFrame, pl.from_arrow(batch))
+    for error in getattr(errors, "errors", []):
+        frame[error.offset_position] = "#ERROR"
+    return frame
+
+
+def read_json_lines(path: Path, keys: Parsing, expected: set[str]) -> Iterator[Rows]:
+    is_object = "CASE WHEN json_valid(text) THEN json_type(text) = 'OBJECT' ELSE false END"
+    with connect() as engine:
+        # A key may first appear on any line, and every batch must have the same columns.
+        names: set[str] = set()
+        for lines in _lines(path, keys):
+            engine.register("lines", lines.to_arrow())
+            found = engine.sql(f"SELECT DISTINCT unnest(json_keys(text)) FROM lines WHERE {is_object}").fetchall()
+            names |= {name for (name,) in found}
+            if len(names) > MOST_COLUMNS:
+                raise AuditError(f"it has more than the limit of {MOST_COLUMNS:,} different keys.")
+        if not names:
+            raise AuditError("no line of it is a JSON object. JSON Lines holds one whole object on each line.")
+        pointers = ["/" + name.replace("~", "~0").replace("/", "~1") for name in sorted(names)]
+        for lines in _lines(path, keys):
+            engine.register("lines", lines.to_arrow())
+            cells = f"SELECT line, CASE WHEN {is_object} THEN json_extract_string(text, $1) END AS cells FROM lines"
+            read = engine.sql(cells, params=[pointers]).pl()
+            columns = {name: pl.col("cells").list.get(at) for at, name in enumerate(distinct_names(sorted(names)))}
+            yield Rows(
+                read.drop_nulls("cells").select(pl.col("line").alias(LINE), **columns),
+                read.filter(pl.col("cells").is_null()).select("line", reason=pl.lit("it is not a JSON object")),
+            )
+
+
+def _lines(path: Path, keys: Parsing) -> Iterator[pl.DataFrame]:
+    first = 1
+    with path.open(encoding=keys.encoding) as file:
+        lines = iter(lambda: file.readline(LONGEST_LINE), "")
+        while batch := list(islice(lines, BATCH_ROWS // 10)):
+            frame = pl.DataFrame({"text": batch}).with_row_index("line", first)
+            if not (long := frame.filter(pl.col("text").str.len_chars() >= LONGEST_LINE)).is_empty():
+                raise AuditError(f"line {long['line'][0]} is longer than the limit of {LONGEST_LINE >> 20} MiB.")
+            first += len(batch)
+            yield frame.with_columns(pl.col("text").str.strip_chars("\ufeff \t\r\n")).filter(pl.col("text") != "")

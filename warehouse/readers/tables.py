@@ -1,0 +1,75 @@
+"""A bundle of table files, read and parsed batch by batch."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import polars as pl
+
+from oddsaudit.schemas.errors import AuditError
+from oddsaudit.schemas.records import Counts
+from oddsaudit.schemas.stages import Facts
+from oddsaudit.transforms.mapping import FILE, Shape
+from oddsaudit.transforms.table import parse_table
+from oddsaudit.warehouse.readers.files import read_rows
+from oddsaudit.warehouse.readers.query import run_query, words_of
+from oddsaudit.warehouse.readers.rows import BATCH_ROWS, Rows
+
+# Past these, the fault is in the mapping and not in the rows.
+BAD_SHARE, BAD_ROWS, MOST_BAD_ROWS = 0.05, 10, 1_000_000
+
+
+def table_rows(path: Path, name: str, shape: Shape, scratch: Path) -> Iterator[Rows]:
+    keys = shape.keys
+    rows = read_rows(path, name, keys, shape.named_columns() | words_of(keys.sql or ""), scratch)
+    return run_query(rows, name, keys, scratch) if keys.sql else rows
+
+
+def table_facts(paths: Sequence[Path], names: Sequence[str], shape: Shape, scratch: Path) -> Iterator[Facts]:
+    rows_of_file: Counter[int] = Counter()
+    rejects: list[pl.DataFrame] = []
+    waiting: list[pl.DataFrame] = []
+    parsed = 0
+
+    def parse() -> Facts:
+        nonlocal parsed
+        frame = pl.concat(waiting)
+        waiting.clear()
+        facts = parse_table(frame, shape, names, parsed)
+        parsed += len(frame)
+        rejects.append(facts.rejects)
+        if sum(map(len, rejects)) > MOST_BAD_ROWS:
+            _refuse_bad_files(pl.concat(rejects), rows_of_file, names, share=0)
+        return facts
+
+    for file, (path, name) in enumerate(zip(paths, names, strict=True)):
+        for rows in table_rows(path, name, shape, scratch):
+            frame = rows.frame.with_columns(pl.lit(file, pl.UInt32).alias(FILE))
+            # Small files with the same columns are parsed together.
+            if waiting and (waiting[0].schema != frame.schema or sum(map(len, waiting)) + len(frame) > BATCH_ROWS):
+                yield parse()
+            waiting.append(frame)
+            count = len(frame) + len(rows.unread)
+            rows_of_file[file] += count
+            facts = Facts(counts=Counts(read=count + rows.dropped - rows.added, added=rows.added, dropped=rows.dropped))
+            if len(rows.unread):
+                facts.rejects = rows.unread.select(pl.lit(file, pl.UInt32).alias("file"), "line", "reason")
+                facts.counts += Counts(rejected=len(rows.unread))
+                rejects.append(facts.rejects)
+            yield facts
+    yield parse()
+    _refuse_bad_files(pl.concat(rejects), rows_of_file, names, BAD_SHARE)
+
+
+def _refuse_bad_files(rejects: pl.DataFrame, rows_of_file: Counter[int], names: Sequence[str], share: float) -> None:
+    for (file,), bad in rejects.sort("file", "line").group_by("file", maintain_order=True):
+        count, rows = bad["line"].drop_nulls().n_unique() + bad["line"].null_count(), rows_of_file[file]
+        if count >= rows or count > max(BAD_ROWS, share * rows):
+            examples = "".join(
+                f"\n  {f'line {line}' if line else 'a row of `sql`'}: {reason}"
+                for line, reason in bad.select("line", "reason").head(3).rows()
+            )
+            raise AuditError(
+                f"{names[file]}: {min(count, rows):,} of {rows:,} rows cannot be read, so the study probably maps it "
+                f"wrongly. Check `columns`, `scale` and `missing`.{examples}"
+            )

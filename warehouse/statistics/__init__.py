@@ -1,0 +1,1 @@
+"""The statistics: DuckDB SQL over the ledger's pairs."""

@@ -1,0 +1,30 @@
+"""The binned reliability table."""
+
+import numpy as np
+import polars as pl
+
+from oddsaudit.schemas.units import CERTAIN
+from oddsaudit.warehouse.engine import sql
+from oddsaudit.warehouse.statistics.calculator import calculate, resolved, weigh, weightings_of
+
+
+def calibration_figures(pairs: pl.DataFrame, edges: list[int]) -> pl.DataFrame:
+    """One row for each cell and weighting that has pairs, and each bin, empty or not."""
+    count = len(edges) - 1
+    scored = resolved(pairs.select("cell", "cluster", "event", "p", "y", "volume"))
+    # Bins are closed on the left, and the last also holds 1.
+    bin_of_pair = np.searchsorted(edges[1:-1], scored["p"].to_numpy(), side="right")
+    binned = scored.with_columns(pl.col("cell") * count + pl.Series(bin_of_pair))
+    filled = pl.concat(
+        calculate(sql("calibration"), weighted=weigh(binned, weighting)).with_columns(weighting=pl.lit(weighting))
+        for weighting in weightings_of(scored)
+    ).with_columns(cell=pl.col("cell") // count, bin=pl.col("cell") % count)
+    shares = np.array(edges) / CERTAIN
+    bins = pl.DataFrame({"bin": range(count), "bin_lo": shares[:-1], "bin_hi": shares[1:]})
+    return (
+        filled.select("cell", "weighting")
+        .unique()
+        .join(bins, how="cross")
+        .join(filled, on=["cell", "weighting", "bin"], how="left")
+        .with_columns(pl.col("n", "events").fill_null(0))
+    )

@@ -1,0 +1,72 @@
+"""Corrections, fitted on the past and tested on what came after."""
+
+import numpy as np
+import polars as pl
+
+from oddsaudit.schemas.columns import INSTANT
+from oddsaudit.schemas.units import CERTAIN
+from oddsaudit.warehouse.engine import sql
+from oddsaudit.warehouse.statistics.bias import FEWEST_EVENTS
+from oddsaudit.warehouse.statistics.calculator import calculate
+from oddsaudit.warehouse.statistics.fits import Isotonic, Logistic, Tally
+
+METHODS = {"logistic": Logistic.fit, "isotonic": Isotonic.fit}
+FOLDS = 4
+EVENTS_TO_FIT_ON = 30
+GRID = np.arange(101) / 100
+
+
+def correction_figures(rows: pl.DataFrame, cell: int) -> dict[str, list[pl.DataFrame]]:
+    """The rows of `recalibration` and `recalibration_map` for one series.
+
+    `rows` are all of its ledger rows that are due, whatever their status, so that no outcome can move a fold. They have
+    `event`, `cluster`, `cutoff`, `known_at` (when both due and resolved), `p`, and `y` where scored.
+    """
+    rows = rows.drop_nulls("cutoff").with_columns(begins=pl.col("cutoff").min().over("event"))
+    begins = rows["begins"].sort()
+    starts = sorted({begins[len(begins) * fold // (FOLDS + 1)] for fold in range(1, FOLDS + 1)}) if len(begins) else []
+    pairs = rows.drop_nulls("y")
+    tested: dict[str, list[pl.DataFrame]] = {method: [] for method in METHODS}
+    maps = []
+
+    def chart(method: str, fold: int, before: int | None, correct: Isotonic | Logistic) -> None:
+        frame = pl.DataFrame({"cell": cell, "method": method, "fold": fold, "p": GRID, "corrected": correct(GRID)})
+        maps.append(frame.with_columns(fitted_before=pl.lit(before, pl.Int64).cast(INSTANT)))
+
+    for start, end in zip(starts, [*starts[1:], 2**62], strict=False):
+        past = pairs.filter(pl.col("known_at") < start, pl.col("begins") < start)
+        later = pairs.filter(pl.col("begins").is_between(start, end, "left"))
+        if later.is_empty() or past["event"].n_unique() < EVENTS_TO_FIT_ON:
+            continue
+        tally = Tally.of(past)
+        for method, fit in METHODS.items():
+            if correct := fit(tally):
+                corrected = correct(later["p"].to_numpy() / CERTAIN) * CERTAIN
+                tested[method].append(later.select("cluster", "y", p_a=corrected, p_b="p"))
+                chart(method, len(tested[method]), start, correct)
+
+    results, everything = [], Tally.of(pairs)
+    for method, folds in tested.items():
+        result = pl.DataFrame({"n": 0, "events": 0, "verdict": "no_later_data"})
+        if folds:
+            result = _judged(pl.concat(folds))
+            if correct := METHODS[method](everything):
+                chart(method, 0, None, correct)
+        results.append(result.with_columns(cell=cell, method=pl.lit(method), folds=len(folds)))
+    return {"recalibration": results, "recalibration_map": maps}
+
+
+def _judged(paired: pl.DataFrame) -> pl.DataFrame:
+    enough = pl.col("effective_events") >= FEWEST_EVENTS
+    names = {
+        "brier_a": "brier_after",
+        "brier_b": "brier_before",
+        "bias_a_pp": "bias_after_pp",
+        "bias_b_pp": "bias_before_pp",
+    }
+    figures = calculate(sql("comparison"), paired=paired.with_columns(cell=0, gap=pl.lit(None, pl.Int64)))
+    return figures.rename(names).with_columns(
+        verdict=pl.when(enough & (pl.col("brier_diff_hi") < 0)).then(pl.lit("helps"))
+        .when(enough & (pl.col("brier_diff_lo") > 0)).then(pl.lit("hurts"))
+        .otherwise(pl.lit("cannot_tell"))
+    )  # fmt: skip

@@ -1,0 +1,221 @@
+"""Every table of statistics, from a ledger. The work is cut into jobs whose results depend on no thread count."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import combinations
+from typing import TypeVar
+
+import polars as pl
+
+from oddsaudit.schemas.checks import CheckError, check
+from oddsaudit.schemas.study import Comparison, Study
+from oddsaudit.schemas.tables import TABLES
+from oddsaudit.schemas.units import WEIGHTINGS
+from oddsaudit.transforms.caveats import status_counts
+from oddsaudit.transforms.comparisons import Matched, Matcher
+from oddsaudit.transforms.groups import Groups
+from oddsaudit.transforms.ledger import SCORED, Ledger
+from oddsaudit.transforms.questions import ID
+from oddsaudit.transforms.sides import PRICED, answers_covered
+from oddsaudit.warehouse.engine import sql
+from oddsaudit.warehouse.statistics.bias import bias_figures, with_verdicts
+from oddsaudit.warehouse.statistics.calculator import calculate, resolved
+from oddsaudit.warehouse.statistics.calibration import calibration_figures
+from oddsaudit.warehouse.statistics.corrections import correction_figures
+from oddsaudit.warehouse.statistics.curves import curve_figures
+from oddsaudit.warehouse.steps import worker_pool
+
+Pieces = dict[str, list[pl.DataFrame]]
+T = TypeVar("T")
+JOB_ROWS = 150_000
+
+
+def compute_tables(ledger: Ledger, groups: Groups, study: Study) -> dict[str, pl.DataFrame]:
+    work, matcher = _Work(ledger, groups, study), Matcher(ledger, study)
+    jobs: list[Callable[[], Pieces]] = [
+        partial(job, series)
+        for series in _batches(range(len(ledger.series)), lambda one: len(ledger.of_series(one)))
+        for job in (work.overall, work.by_segment, work.curves)
+    ]
+    for job, comparisons in ((work.comparisons, matcher.comparisons()), (work.skill, matcher.against_controls())):
+        batches = _batches(comparisons, lambda one: sum(matcher.pair_counts.get(name, 0) for name in one.forecasters))
+        jobs += [partial(job, matcher, batch) for batch in batches]
+
+    pieces: Pieces = defaultdict(list, status_counts=[status_counts(ledger).join(ledger.series, on="series")])
+    with worker_pool() as pool:
+        for result in pool.map(lambda job: job(), jobs):
+            for name, frames in result.items():
+                pieces[name] += frames
+    pieces["sensitivity"] = [_sensitivity(pl.concat(pieces["bias"]))]
+    tables = {name: finish_table(name, frames, ledger) for name, frames in pieces.items()}
+    _reconcile(tables)
+    return tables
+
+
+def _batches(items: Sequence[T], size: Callable[[T], int]) -> Iterator[list[T]]:
+    batch: list[T] = []
+    rows = 0
+    for item in items:
+        batch.append(item)
+        if (rows := rows + size(item)) >= JOB_ROWS:
+            yield batch
+            batch, rows = [], 0
+    if batch:
+        yield batch
+
+
+class _Work:
+    def __init__(self, ledger: Ledger, groups: Groups, study: Study) -> None:
+        self.ledger, self.groups, self.edges = ledger, groups, study.bin_edges()
+        self.covered = answers_covered(ledger.questions, groups.of_question["event"], study)
+        self.labels = ledger.series.select(pl.col("series").cast(pl.Int64).alias("cell"), pl.exclude("series"))
+
+    def pairs(self, series: list[int]) -> pl.DataFrame:
+        rows = self.ledger.of_series(series[0], series[-1])
+        rows = rows.select(pl.col("series").cast(pl.Int64).alias("cell"), ID, "p", "y", "volume", "status").filter(
+            PRICED
+        )
+        return self.grouped(rows, rows[ID])
+
+    def grouped(self, rows: pl.DataFrame, question: pl.Series) -> pl.DataFrame:
+        return rows.hstack(self.groups.of_question[question])
+
+    def overall(self, series: list[int]) -> Pieces:
+        pairs, rows = self.pairs(series), self.ledger.of_series(series[0], series[-1])
+        quotes = rows.select("cutoff", "quoted_at", "bid", "ask", "source", "status", cell="series").filter(SCORED)
+        pieces = {
+            "bias": [with_verdicts(bias_figures(pairs), "cell")],
+            "calibration": [calibration_figures(pairs, self.edges)],
+            "quote_quality": [calculate(sql("quote_quality"), quotes=quotes.drop("status"))],
+        }
+        if len(self.covered):
+            priced = self.grouped(rows.select("p", "source", "status", cell="series"), rows[ID]).filter(PRICED)
+            pieces["overround"] = [calculate(sql("overround"), priced=priced, covered=self.covered)]
+        return _labelled(pieces, self.labels)
+
+    def by_segment(self, series: list[int]) -> Pieces:
+        if not self.groups.splits:
+            return {}
+        pairs, count = self.pairs(series), len(self.groups.segments)
+        bias, calibration = [], []
+        for split in self.groups.splits:
+            segmented = pairs.with_columns(pl.col("cell") * count + split.gather(pairs[ID]))
+            bias.append(bias_figures(segmented))
+            calibration.append(calibration_figures(segmented, self.edges))
+        pieces = {
+            "bias_by_segment": [with_verdicts(pl.concat(bias).with_columns(family=pl.col("cell") // count), "family")],
+            "calibration_by_segment": calibration,
+        }
+        labels = self.labels[series].join(self.groups.segments, how="cross")
+        return _labelled(pieces, labels.with_columns(pl.col("cell") * count + pl.col("part")))
+
+    def curves(self, series: list[int]) -> Pieces:
+        pieces: Pieces = defaultdict(list, curve_figures(self.pairs(series)))
+        for one in series:
+            rows = self.ledger.of_series(one)
+            if self.ledger.series["forecaster"][one] in self.ledger.controls or not rows.select(SCORED.any()).item():
+                continue
+            resolved_at = self.ledger.questions["resolved_at"].gather(rows[ID])
+            timed = rows.select(
+                "cutoff", "p", "status", y=pl.when(SCORED).then("y"), known_at=pl.max_horizontal("due_at", resolved_at)
+            )
+            due = self.grouped(timed, rows[ID]).filter(pl.col("status") != "not_due")
+            for name, frames in correction_figures(due, one).items():
+                pieces[name] += frames
+        return _labelled(pieces, self.labels)
+
+    def comparisons(self, matcher: Matcher, comparisons: list[Comparison]) -> Pieces:
+        matches = [matched for comparison in comparisons for matched in matcher.matched(comparison)]
+        if not matches:
+            return {}
+        labels, frames = list[dict[str, object]](), []
+        for matched in matches:
+            for name, rows in zip(matched.comparison.forecasters, matched.rows, strict=True):
+                frames.append(self.grouped(rows, matched.rows[0][ID]).with_columns(cell=pl.lit(len(labels), pl.Int64)))
+                labels.append(_label(matched, len(labels), forecaster=name))
+        pairs = pl.concat(frames)
+        pieces = {
+            "comparison_bias": [with_verdicts(bias_figures(pairs), "cell")],
+            "comparison_calibration": [calibration_figures(pairs, self.edges)],
+            "comparison_decomposition": curve_figures(pairs, with_slopes=False)["decomposition"],
+        }
+        return _labelled(pieces, pl.DataFrame(labels)) | {"comparison": [self.differences(matches)]}
+
+    def skill(self, matcher: Matcher, comparisons: list[Comparison]) -> Pieces:
+        matches = [matched for comparison in comparisons for matched in matcher.matched(comparison)]
+        if not matches:
+            return {}
+        names = {
+            "forecaster_a": "forecaster",
+            "forecaster_b": "control",
+            "brier_a": "brier",
+            "brier_b": "brier_control",
+        }
+        skill = pl.when(pl.col("brier_control") > 0).then(1 - pl.col("brier") / pl.col("brier_control"))
+        return {"skill": [self.differences(matches).rename(names).with_columns(skill=skill)]}
+
+    def differences(self, matches: list[Matched]) -> pl.DataFrame:
+        labels, frames = list[dict[str, object]](), []
+        for matched in matches:
+            cluster = self.groups.of_question["cluster"].gather(matched.rows[0][ID])
+            for (name_a, a), (name_b, b) in combinations(
+                zip(matched.comparison.forecasters, matched.rows, strict=True), 2
+            ):
+                gap = (a["quoted_at"] - b["quoted_at"]).abs()
+                columns = {
+                    "cell": len(labels),
+                    "cluster": cluster,
+                    "y": a["y"],
+                    "p_a": a["p"],
+                    "p_b": b["p"],
+                    "gap": gap,
+                }
+                frames.append(pl.DataFrame(columns))
+                labels.append(_label(matched, len(labels), forecaster_a=name_a, forecaster_b=name_b))
+        figures = calculate(sql("comparison"), paired=resolved(pl.concat(frames)))
+        return figures.cast({"cell": pl.Int64}).join(pl.DataFrame(labels), on="cell")
+
+
+def _label(matched: Matched, cell: int, **names: str) -> dict[str, object]:
+    shared = {"comparison": matched.comparison.name, "horizon": matched.horizon, "price_rule": matched.price_rule}
+    return {"cell": cell, **shared, **names}
+
+
+def _labelled(pieces: Pieces, labels: pl.DataFrame) -> Pieces:
+    return {
+        name: [pl.concat(frames, how="diagonal_relaxed").cast({"cell": pl.Int64}).join(labels, on="cell")]
+        for name, frames in pieces.items()
+        if frames
+    }
+
+
+def _sensitivity(bias: pl.DataFrame) -> pl.DataFrame:
+    same = ("forecaster", "horizon")
+    return bias.filter(weighting="equal").with_columns(
+        verdict_survives=pl.when(pl.len().over(same) > 1).then(pl.col("verdict").n_unique().over(same) == 1)
+    )
+
+
+def finish_table(name: str, frames: list[pl.DataFrame], ledger: Ledger) -> pl.DataFrame:
+    """A table with its published columns and types, in the study's order, and checked."""
+    table = TABLES[name]
+    frame = pl.concat([table.empty(), *frames], how="diagonal_relaxed").select(table.columns.keys())
+    frame = frame.cast(table.empty().schema)
+    orders = {name: ledger.series[name].unique(maintain_order=True) for name in ("forecaster", "horizon", "price_rule")}
+    orders |= {"weighting": pl.Series(WEIGHTINGS)} | dict.fromkeys(
+        ("forecaster_a", "forecaster_b"), orders["forecaster"]
+    )
+    if table.key:
+        frame = frame.sort(pl.col(key).cast(pl.Enum(orders[key])) if key in orders else key for key in table.key)
+    return check(frame, f"the table {name}", table.columns, key=table.key)
+
+
+def _reconcile(tables: dict[str, pl.DataFrame]) -> None:
+    scored = tables["status_counts"].filter(status="scored")["rows"].sum()
+    for name in ("bias", "calibration", "bias_by_segment", "calibration_by_segment"):
+        if name in tables:
+            equal = tables[name].filter(weighting="equal")
+            splits = equal["split"].n_unique() if "split" in equal.columns else 1
+            if equal["n"].sum() != scored * splits:
+                raise CheckError(f"the table {name}", f"its pairs do not add up to the ledger's {scored:,}")

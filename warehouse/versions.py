@@ -1,0 +1,105 @@
+"""A study's report versions and its publication log."""
+
+import filecmp
+import shutil
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from oddsaudit.schemas.errors import AuditError
+from oddsaudit.schemas.records import Manifest, Publication
+from oddsaudit.warehouse.raw import sha256_of
+from oddsaudit.warehouse.workspace import Workspace, move_into_place
+
+REPORT, DATABASE, MANIFEST = "report.html", "results.duckdb", "manifest.json"
+LATEST = {"latest.html": REPORT, "latest.duckdb": DATABASE}
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """Everything published for one study. A version exists once the log names it, and not before."""
+
+    workspace: Workspace
+    study: str
+
+    @property
+    def folder(self) -> Path:
+        return self.workspace.reports(self.study)
+
+    def log(self) -> list[Publication]:
+        path = self.folder / "log.jsonl"
+        try:
+            return [*map(Publication.model_validate_json, path.read_bytes().splitlines())] if path.exists() else []
+        except ValidationError:
+            raise AuditError(f"{path} is damaged. Restore it from a backup, or delete its broken lines.") from None
+
+    def latest(self) -> str | None:
+        return next((entry.version for entry in reversed(self.log()) if entry.moves_latest), None)
+
+    def holds(self, version: str) -> bool:
+        """Whether a version is published, and not pruned."""
+        whole = all((self.folder / version / name).exists() for name in (REPORT, DATABASE, MANIFEST))
+        return whole and any(entry.version == version for entry in self.log())
+
+    def find(self, name: str | None = None) -> str:
+        """The version that a name or its first characters mean; the latest by default."""
+        versions = list(dict.fromkeys(entry.version for entry in self.log()))
+        if not versions:
+            raise AuditError(
+                f"Study '{self.study}' has no version in {self.workspace.root}. Run it first, or give its --workspace."
+            )
+        wanted = (self.latest() or versions[-1]) if name in (None, "latest") else str(name)
+        found = [version for version in versions if version.startswith(wanted)]
+        if len(found) != 1:
+            raise AuditError(
+                f"'{name}' names {len(found) or 'none'} of the versions of '{self.study}'. "
+                "`oddsaudit versions` lists them."
+            )
+        if not self.holds(found[0]):
+            raise AuditError(f"Version {found[0]} was pruned, or has lost a file from {self.folder / found[0]}.")
+        return found[0]
+
+    def manifest(self, version: str) -> Manifest:
+        path = self.folder / version / MANIFEST
+        try:
+            return Manifest.model_validate_json(path.read_bytes())
+        except ValidationError:
+            raise AuditError(f"{path} is damaged. Restore it from a backup.") from None
+
+    def shelve(self, draft: Path, version: str) -> None:
+        # A folder that the log does not name was left by a killed run.
+        shutil.rmtree(self.folder / version, ignore_errors=True)
+        for path in draft.iterdir():
+            path.chmod(path.stat().st_mode & ~0o222)
+        move_into_place(draft, self.folder / version)
+
+    def publish(self, version: str, as_of: datetime, moves_latest: bool, is_rebuilt: bool) -> bool:
+        """Log a shelved version, unless that would say nothing new. Returns whether it did."""
+        log = self.log()
+        is_news = is_rebuilt or (moves_latest and version != self.latest())
+        if is_news:
+            entry = Publication(
+                version=version,
+                time=datetime.now(UTC),
+                as_of=as_of,
+                moves_latest=moves_latest,
+                manifest_sha256=sha256_of(self.folder / version / MANIFEST),
+            )
+            lines = "".join(entry.model_dump_json() + "\n" for entry in [*log, entry])
+            self.workspace.write(self.folder / "log.jsonl", lines.encode())
+        self.refresh_latest()
+        return is_news
+
+    def refresh_latest(self) -> None:
+        """Make the `latest` files follow the log. They are copies, so nothing done to one can change a version."""
+        if (version := self.latest()) and self.holds(version):
+            for name, original in LATEST.items():
+                source, target = self.folder / version / original, self.folder / name
+                filecmp.clear_cache()
+                if not (target.exists() and filecmp.cmp(source, target, shallow=False)):
+                    with self.workspace.replacing(target) as copy:
+                        shutil.copyfile(source, copy)
+                        # An analyst's uncommitted changes to the old file must not be replayed onto the new one.
+                        (self.folder / f"{name}.wal").unlink(missing_ok=True)

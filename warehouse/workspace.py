@@ -1,0 +1,105 @@
+"""The workspace folder: its layout, its format number, its lock, and how files enter it whole."""
+
+import logging
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from oddsaudit.schemas.errors import AuditError
+
+FORMAT = 1
+DEFAULT_FOLDER = "oddsaudit-workspace"
+log = logging.getLogger("oddsaudit")
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+
+    @classmethod
+    def at(cls, folder: str | os.PathLike[str] | None) -> "Workspace":
+        """The workspace in a folder, which need not exist yet. One of a newer format is refused untouched."""
+        workspace = cls(Path(folder or os.environ.get("ODDSAUDIT_WORKSPACE") or DEFAULT_FOLDER).expanduser().resolve())
+        marker = workspace.root / "FORMAT"
+        if marker.exists() and (found := marker.read_text(errors="replace").strip()) != str(FORMAT):
+            raise AuditError(
+                f"{workspace.root} has workspace format {found[:20]}, and this release reads format {FORMAT}. "
+                "Upgrade oddsaudit, or give another --workspace. Nothing was changed."
+            )
+        return workspace
+
+    @property
+    def raw(self) -> Path:
+        return self.root / "raw"
+
+    @property
+    def lake(self) -> Path:
+        return self.root / "lake"
+
+    @property
+    def cache(self) -> Path:
+        return self.root / "cache"
+
+    @property
+    def scratch(self) -> Path:
+        # Emptied at will, so it has a name that no user's own folder would have.
+        return self.root / ".oddsaudit-scratch"
+
+    def reports(self, study: str) -> Path:
+        return self.root / "reports" / study
+
+    @contextmanager
+    def writing(self) -> Iterator["Workspace"]:
+        """Hold the one writer's lock, waiting for it if need be."""
+        self.root.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.root / ".oddsaudit-lock")
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            log.warning("Another run is writing to %s. Waiting for it to finish.", self.root)
+            lock.acquire()
+        try:
+            shutil.rmtree(self.scratch, ignore_errors=True)  # what a killed run left
+            if not (self.root / "FORMAT").exists():
+                self.write(self.root / "FORMAT", f"{FORMAT}\n".encode())
+            yield self
+        finally:
+            shutil.rmtree(self.scratch, ignore_errors=True)
+            lock.release()
+
+    @contextmanager
+    def draft(self) -> Iterator[Path]:
+        """An empty folder on the workspace's disk, gone afterwards unless it was moved into place."""
+        folder = self.scratch / uuid.uuid4().hex
+        folder.mkdir(parents=True)
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    @contextmanager
+    def replacing(self, target: Path, durable: bool = True) -> Iterator[Path]:
+        """A path to write to, which then replaces the target in one step."""
+        with self.draft() as folder:
+            yield folder / target.name
+            move_into_place(folder / target.name, target, durable)
+
+    def write(self, target: Path, content: bytes, durable: bool = True) -> None:
+        with self.replacing(target, durable) as path:
+            path.write_bytes(content)
+
+
+def move_into_place(source: Path, target: Path, durable: bool = True) -> None:
+    """Rename a file or folder. What cannot be rebuilt is `durable`: on the disk before it has its name."""
+    if durable:
+        for path in source.iterdir() if source.is_dir() else [source]:
+            with path.open("rb") as file:
+                os.fsync(file.fileno())
+    target.parent.mkdir(parents=True, exist_ok=True)
+    source.replace(target)
