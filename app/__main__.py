@@ -1,0 +1,3 @@
+from oddsaudit.cli import main
+
+main()

@@ -1,0 +1,90 @@
+"""The Python API."""
+
+import os
+from collections.abc import Sequence
+from datetime import date, datetime
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from oddsaudit.flows.launch import launch
+from oddsaudit.flows.pipeline import Request, Results
+from oddsaudit.flows.scoring import score_table
+from oddsaudit.flows.studies import CONFIGS, load_study
+from oddsaudit.schemas.errors import AuditError
+from oddsaudit.schemas.sources import Parsing
+from oddsaudit.transforms.synthetic import synthetic_market
+from oddsaudit.transforms.times import moment, one_instant
+from oddsaudit.warehouse.steps import Progress
+from oddsaudit.warehouse.workspace import Workspace
+
+__all__ = ["Results", "demo", "run", "score"]
+
+PathLike = str | os.PathLike[str]
+
+
+def run(
+    study: PathLike,
+    *,
+    workspace: PathLike | None = None,
+    as_of: str | date | datetime | None = None,
+    offline: bool = False,
+    mirror: PathLike | Sequence[PathLike] = (),
+    dry_run: bool = False,
+    progress: Progress | None = None,
+) -> Results:
+    """Ingest what is new, analyse it and publish a version. `study` is a path or a shipped study's name.
+
+    `as_of` hides what was not known then; it is in UTC unless it says otherwise, and a bare date is that day's end.
+    """
+    mirrors = [Path(folder) for folder in ([mirror] if isinstance(mirror, str | os.PathLike) else mirror)]
+    when = None if as_of is None else moment(one_instant(str(as_of), Parsing(), "--as-of")[0])
+    return launch(Request(load_study(study), Workspace.at(workspace), when, offline, mirrors, dry_run), progress)
+
+
+def demo(*, workspace: PathLike | None = None, progress: Progress | None = None) -> Results:
+    """Run the whole pipeline on a generated market with known faults. Its files go to the workspace's demo/."""
+    home = Workspace.at(workspace)
+    quotes, questions = synthetic_market()
+    with home.writing():
+        home.write(home.root / "demo" / "study.toml", (CONFIGS / "demo.toml").read_bytes())
+        home.write(home.root / "demo" / "questions.csv", questions.write_csv().encode())
+        with home.replacing(home.root / "demo" / "quotes.parquet") as path:
+            quotes.write_parquet(path)
+    return run(home.root / "demo" / "study.toml", workspace=home.root, offline=True, progress=progress)
+
+
+def score(
+    table: Any,
+    probability: str = "probability",
+    outcome: str = "outcome",
+    *,
+    event: str | None = None,
+    by: str | Sequence[str] = (),
+    forecaster: str | None = None,
+    bins: int | Sequence[float] = 10,
+    **keys: Any,
+) -> Results:
+    """Score one table, taking every row as a forecast. Nothing is stored.
+
+    `table` is a path, or a polars, pandas or Arrow table. `keys` are a table source's, such as `scale` or `missing`.
+    """
+    columns = {"probability": probability, "outcome": outcome, "event": event, "forecaster": forecaster}
+    named = {role: name for role, name in columns.items() if name is not None}
+    splits = [by] if isinstance(by, str) else list(by)
+    source = Path(table) if isinstance(table, str | os.PathLike) else _as_polars(table)
+    return score_table(source, named, splits, bins if isinstance(bins, int) else list(bins), keys)
+
+
+def _as_polars(table: Any) -> pl.DataFrame:
+    if isinstance(table, pl.LazyFrame):
+        return table.collect()
+    if type(table).__module__.startswith("pandas"):
+        # A column of mixed Python objects has no Arrow type; as text, its odd cells become rejects with a reason.
+        mixed = [name for name, kind in table.dtypes.items() if kind == "object"]
+        return pl.DataFrame(table.astype(dict.fromkeys(mixed, "string")))
+    try:
+        return pl.DataFrame(table)
+    except (TypeError, ValueError) as error:
+        raise AuditError(f"score takes a path, or a polars, pandas or Arrow table: {error}") from None

@@ -1,0 +1,47 @@
+"""The command line: the list of commands, and how a failure is shown."""
+
+import errno
+import sys
+from typing import Annotated
+
+import typer
+
+from oddsaudit.commands import running, starting
+from oddsaudit.schemas.errors import AuditError
+
+app = typer.Typer(
+    name="oddsaudit", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+for command in (running.demo, starting.score, starting.init, running.run):
+    app.command()(command)
+
+MENDS = {
+    errno.ENOSPC: "Free some space and run again; nothing published was lost.",
+    errno.EROFS: "Give a --workspace that can be written to.",
+    errno.EACCES: "Check its permissions, or give another --workspace.",
+}
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"oddsaudit {version('oddsaudit')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Audit prediction markets and forecasters for bias and calibration."""
+
+
+def main() -> None:
+    try:
+        app()
+    except AuditError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"Error: {place}{error.strerror or error}. {MENDS.get(error.errno or 0, '')}".strip())

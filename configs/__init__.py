@@ -1,0 +1,1 @@
+"""Shipped studies, election calendars and the demo."""

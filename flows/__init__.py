@@ -1,0 +1,1 @@
+"""The order of the steps, their Prefect flows, and everything that uses the network."""

@@ -1,0 +1,47 @@
+"""Choosing between a tracked flow and plain steps."""
+
+import os
+import sys
+from pathlib import Path
+
+from oddsaudit.flows.pipeline import Request, Results, run_study
+from oddsaudit.warehouse.steps import Progress, Steps
+
+NO_TELEMETRY = {
+    "DO_NOT_TRACK": "1",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+    "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
+}
+
+
+def silence_prefect() -> None:
+    """Call before importing Prefect, which reads its settings then: nothing may phone home."""
+    for name, value in NO_TELEMETRY.items():
+        os.environ.setdefault(name, value)
+
+
+def has_server() -> bool:
+    """Whether Prefect is set to use a server. It is slow to import, so it is asked only if a setting might say so."""
+    home = Path(os.environ.get("PREFECT_HOME", "~/.prefect")).expanduser()
+    settings = [
+        Path(os.environ.get("PREFECT_PROFILES_PATH", home / "profiles.toml")),
+        Path("prefect.toml"),
+        Path(".env"),
+    ]
+    mentioned = any(b"api" in path.read_bytes().lower() for path in settings if path.is_file())
+    if not ("PREFECT_API_URL" in os.environ or "prefect" in sys.modules or mentioned):
+        return False
+    silence_prefect()
+    from oddsaudit.flows.tracked import server_url
+
+    return server_url() is not None
+
+
+def launch(request: Request, progress: Progress | None) -> Results:
+    # Prefect's throw-away server would cost 8 to 21 seconds a run and forget its history.
+    if not has_server():
+        return run_study(request, Steps(progress))
+    from oddsaudit.flows.tracked import TrackedSteps, run_tracked
+
+    return run_tracked(request, TrackedSteps(progress))

@@ -1,0 +1,59 @@
+"""`score`: one table through the same rules and statistics, in a workspace that is thrown away."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import polars as pl
+
+from oddsaudit.flows.collect import Collector
+from oddsaudit.flows.pipeline import Results, ingest_and_analyse
+from oddsaudit.schemas.errors import AuditError
+from oddsaudit.schemas.records import Note
+from oddsaudit.schemas.study import validate_study
+from oddsaudit.transforms.caveats import refuse_without_pairs
+from oddsaudit.transforms.ledger import SCORED
+from oddsaudit.transforms.publishing import published_rows
+from oddsaudit.warehouse.analysis import AsOf
+from oddsaudit.warehouse.ingest import bundles_of
+from oddsaudit.warehouse.steps import Steps
+from oddsaudit.warehouse.workspace import Workspace
+
+INDEPENDENT = Note(
+    topic="independence",
+    text="No event column was given, so the rows were taken as independent. If several share one real-world result, "
+    "the intervals are too narrow: name that column with --event.",
+)
+
+
+def score_table(
+    table: Path | pl.DataFrame, columns: dict[str, str], by: Sequence[str], bins: Any, keys: dict[str, Any]
+) -> Results:
+    """`columns` maps roles to the table's columns; `keys` are further table keys, such as `scale`."""
+    with TemporaryDirectory(prefix="oddsaudit-") as folder:
+        if isinstance(table, pl.DataFrame):
+            table.write_parquet(Path(folder, "frame.parquet"), compression="uncompressed")
+            path, root = "frame.parquet", Path(folder)
+        elif table.is_file():
+            path, root = str(table), Path.cwd()
+        else:
+            raise AuditError(f"There is no file {table}.")
+        source = {"name": Path(path).name.partition(".")[0] or "file", "path": path, "columns": columns, **keys}
+        study = validate_study({"name": "score", "sources": [source], "splits": list(by), "bins": bins}, "score")
+
+        workspace, steps = Workspace(Path(folder, "workspace")), Steps()
+        inputs = Collector(workspace, root, (), True, steps).table(study.sources[0], study.sources[0].name)
+        bundles = [replace(one, shape=replace(one.shape, only=tuple(by))) for one in bundles_of(study, inputs)]
+        notes = [] if "event" in columns else [INDEPENDENT]
+        analysis = ingest_and_analyse(workspace, study, bundles, AsOf(datetime.now(UTC), False), steps, notes)
+
+    refuse_without_pairs(analysis.ledger, study)
+    # With no times there is no cutoff, so no look-ahead to warn of.
+    analysis = replace(analysis, notes=[note for note in analysis.notes if note.topic != "unchecked"])
+    ledger = published_rows(analysis.ledger, analysis.ledger.rows, study, analysis.files)
+    ledger = ledger.cast({pl.Enum: pl.String}).sort("line")
+    tables = {name: frame for name, frame in analysis.tables().items() if name not in ("manifest", "history")}
+    return Results(study, tables | {"ledger": ledger, "pairs": ledger.filter(SCORED)})

@@ -1,0 +1,85 @@
+"""The pipeline as a Prefect flow, in which every step is a tracked task."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import httpx
+from prefect import flow, get_client, task
+from prefect.cache_policies import NO_CACHE
+from prefect.settings import get_current_settings
+from prefect.task_runners import ThreadPoolTaskRunner
+from prefect.utilities.annotations import opaque
+
+from oddsaudit.flows.pipeline import Request, Results, run_study
+from oddsaudit.flows.studies import without_credentials
+from oddsaudit.schemas.errors import AuditError
+from oddsaudit.warehouse.steps import WORKERS, Arguments, Job, Result, Steps
+from oddsaudit.warehouse.workspace import Workspace
+
+# A task costs the server tens of milliseconds, so thousands of small jobs share a few of them.
+MOST_TASKS = 200
+
+
+def _run_jobs(step: Callable[[Workspace, Job], Result], workspace: Workspace, jobs: Sequence[Job]) -> list[Result]:
+    return [step(workspace, job) for job in jobs]
+
+
+def _as_task(title: str, function: Callable[..., Any]) -> Any:
+    return task(name=title, cache_policy=NO_CACHE, persist_result=False)(function)
+
+
+class TrackedSteps(Steps):
+    def map(
+        self, title: str, step: Callable[[Workspace, Job], Result], workspace: Workspace, jobs: Sequence[Job]
+    ) -> list[Result]:
+        size = -(-len(jobs) // MOST_TASKS) or 1
+        tracked = _as_task(title, _run_jobs)
+        futures = [tracked.submit(step, workspace, opaque(jobs[at : at + size])) for at in range(0, len(jobs), size)]
+        # Every task ends before a failure is raised, so that none writes after the workspace's lock is released.
+        for future in self.track(futures, title, len(futures)):
+            future.wait()
+        return [result for future in futures for result in future.result()]
+
+    def call(
+        self, title: str, step: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Result:
+        def run() -> Any:
+            return Steps.call(self, title, step, *args, **kwargs)
+
+        result: Result = _as_task(title, run)()
+        return result
+
+
+def server_url() -> str | None:
+    return get_current_settings().api.url or None
+
+
+def require_server() -> None:
+    with get_client(sync_client=True) as client:
+        if (problem := client.api_healthcheck()) is not None:
+            cause = (
+                f"it answered {problem.response.status_code}" if isinstance(problem, httpx.HTTPStatusError) else problem
+            )
+            raise AuditError(
+                without_credentials(f"The Prefect server at {client.api_url} cannot be reached ({cause}). ")
+                + "Start it, or unset PREFECT_API_URL to run without one."
+            )
+
+
+def run_tracked(request: Request, steps: TrackedSteps) -> Results:
+    """Run a study as a flow run on the configured server."""
+    require_server()
+    outcome: list[Results] = []
+
+    # The request is closed over: as a parameter, it would be stored on the server with any credential in it.
+    @flow(
+        name="oddsaudit-run",
+        flow_run_name=request.file.study.name,
+        task_runner=ThreadPoolTaskRunner(max_workers=WORKERS),
+        persist_result=False,
+    )
+    def run() -> None:
+        outcome.append(run_study(request, steps))
+
+    run()
+    return outcome[0]
