@@ -3,6 +3,7 @@
 import glob
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 
 from oddsaudit.flows.downloads import Downloader
@@ -21,15 +22,23 @@ class Collected:
 
     inputs: list[Input] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
+    failed: dict[str, str] = field(default_factory=dict)  # sources that are out of date, and why
+
+
+@dataclass(frozen=True)
+class Fetching:
+    """What may be fetched, and from where."""
+
+    mirrors: Sequence[Path] = ()
+    offline: bool = False
+    windows: Sequence[tuple[datetime, datetime]] = ()  # a backfill wants only the questions of these times
 
 
 class Collector:
-    def __init__(
-        self, workspace: Workspace, folder: Path, mirrors: Sequence[Path], offline: bool, steps: Steps
-    ) -> None:
+    def __init__(self, workspace: Workspace, folder: Path, fetching: Fetching, steps: Steps) -> None:
         self.workspace, self.folder, self.steps = workspace, folder, steps
         self.known = raw.KnownFiles(workspace)
-        self.downloader = Downloader(workspace, mirrors, offline)
+        self.downloader = Downloader(workspace, fetching.mirrors, fetching.offline)
 
     def table(self, table: Table, source: str, questions: int | None = None) -> list[Input]:
         """The files that a table's `path` matches now, and those that its `url` names."""
@@ -65,8 +74,8 @@ class Collector:
         return found
 
 
-def collect(workspace: Workspace, file: StudyFile, mirrors: Sequence[Path], offline: bool, steps: Steps) -> Collected:
-    collector, collected = Collector(workspace, file.folder, mirrors, offline, steps), Collected()
+def collect(workspace: Workspace, file: StudyFile, fetching: Fetching, steps: Steps) -> Collected:
+    collector, collected = Collector(workspace, file.folder, fetching, steps), Collected()
     for source in file.study.sources:
         collected.inputs += collector.table(source, source.name)
         for place, table in enumerate(source.questions):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from oddsaudit.flows.collect import collect
+from oddsaudit.flows.collect import Fetching, collect
 from oddsaudit.flows.studies import StudyFile
 from oddsaudit.schemas.records import Note
 from oddsaudit.schemas.study import Study
@@ -65,7 +65,7 @@ class Results:
 def run_study(request: Request, steps: Steps) -> Results:
     workspace, study = request.workspace, request.file.study
     with workspace.writing():
-        collected = collect(workspace, request.file, request.mirrors, request.offline, steps)
+        collected = collect(workspace, request.file, Fetching(request.mirrors, request.offline), steps)
         as_of = AsOf(request.as_of or datetime.now(UTC), given=request.as_of is not None)
         analysis = ingest_and_analyse(
             workspace, study, bundles_of(study, collected.inputs), as_of, steps, collected.notes
@@ -83,7 +83,9 @@ def run_study(request: Request, steps: Steps) -> Results:
                 shelf.shelve(folder, version)
         published = steps.call("Publishing", shelf.publish, version, as_of.time, not as_of.given, is_new)
         database = shelf.folder / version / DATABASE
-        return Results(study, StoredTables(database), version, database, database.with_name(REPORT), published)
+        return Results(
+            study, StoredTables(database), version, database, database.with_name(REPORT), published, collected.failed
+        )
 
 
 def ingest_and_analyse(

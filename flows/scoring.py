@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from oddsaudit.flows.collect import Collector
+from oddsaudit.flows.collect import Collector, Fetching
 from oddsaudit.flows.pipeline import Results, ingest_and_analyse
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.records import Note
@@ -45,7 +45,7 @@ def score_table(
         study = validate_study({"name": "score", "sources": [source], "splits": list(by), "bins": bins}, "score")
 
         workspace, steps = Workspace(Path(folder, "workspace")), Steps()
-        inputs = Collector(workspace, root, (), True, steps).table(study.sources[0], study.sources[0].name)
+        inputs = Collector(workspace, root, Fetching(), steps).table(study.sources[0], study.sources[0].name)
         bundles = [replace(one, shape=replace(one.shape, only=tuple(by))) for one in bundles_of(study, inputs)]
         notes = [] if "event" in columns else [INDEPENDENT]
         analysis = ingest_and_analyse(workspace, study, bundles, AsOf(datetime.now(UTC), False), steps, notes)

@@ -75,3 +75,34 @@ class Publication(Record):
     as_of: datetime
     moves_latest: bool
     manifest_sha256: str
+
+
+class Cause(Record):
+    """One cause's share of a change. The shares of a series add up to its whole change."""
+
+    cause: str  # such as "newly resolved"
+    questions: int
+    bias_pp: float | None  # None where the series had no pairs before, or has none now
+    brier: float | None
+    examples: list[str]  # the titles or ids of the questions that weigh most
+
+
+class SeriesChange(Record):
+    """How one forecaster's equally weighted figures moved, at one horizon and price rule."""
+
+    forecaster: str
+    horizon: str
+    price_rule: str
+    n: tuple[int, int]  # before, after
+    bias_pp: tuple[float | None, float | None]
+    brier: tuple[float | None, float | None]
+    causes: list[Cause]
+
+
+class Changes(Record):
+    """What moved between two versions, and why."""
+
+    before: str
+    after: str
+    series: list[SeriesChange]  # only those whose pairs changed
+    other: list[str]  # sentences on what changed without moving a pair, such as a category or a key of the study

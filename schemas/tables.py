@@ -61,6 +61,11 @@ TABLES: dict[str, Table] = {
         (*WEIGHTED, "split", "segment"),
         BIAS,
     ),
+    "bias_across_cycles": Table(
+        "One row per forecaster, horizon, price rule and side seen in several cycles: the range of its bias in them.",
+        (*SERIES, "side"),
+        _names("cycles lowest_cycle lowest_bias_pp highest_cycle highest_bias_pp"),
+    ),
     "calibration": Table("As bias, per bin of p; empty bins too.", (*WEIGHTED, "bin"), CALIBRATION),
     "calibration_by_segment": Table(
         "As bias_by_segment, per bin of p; empty bins too.", (*WEIGHTED, "split", "segment", "bin"), CALIBRATION

@@ -59,8 +59,9 @@ def adjust_sides(block: pl.DataFrame, questions: pl.DataFrame, study: Study) -> 
     event = event_numbers(questions)
     covered = answers_covered(questions, event, study)
     if not (ladders := covered.filter(pl.col("winners") > 1)).is_empty():
+        name = questions["event"][ladders["event"].sort()[0]]
         raise AuditError(
-            f"Event '{questions['event'][ladders['event'].sort()[0]]}' has several YESes, so its sides do not sum to 1. "
+            f"Event '{name}' has several YESes, so its sides do not sum to 1. "
             "Mend `event`, set covers_all_answers = false on its source, or drop rescale_sides and fill_missing_side."
         )
     rows = block.with_columns(event=event.gather(block[ID])).join(

@@ -41,6 +41,6 @@ def build_version(shelf: Shelf, analysis: Analysis, manifest: Manifest, folder: 
     with creating(folder / DATABASE) as engine:
         write_ledger(engine, analysis)
         write_tables(engine, tables)
-        (folder / REPORT).write_text(render_report(engine, analysis.study, manifest), encoding="utf-8")
+        (folder / REPORT).write_text(render_report(engine, analysis.study, manifest, None), encoding="utf-8")
     files = {name: sha256_of(folder / name) for name in (DATABASE, REPORT)}
     (folder / MANIFEST).write_text(manifest.model_copy(update={"files": files}).model_dump_json(indent=1), "utf-8")
