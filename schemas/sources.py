@@ -31,6 +31,7 @@ class Parsing(Section):
 
     member: str | None = None
     sheet: str | None = None
+    lines: list[Annotated[int, Field(ge=1)]] = Field([], max_length=2)  # the first, and the last unless it is the end
     encoding: str = "utf-8"
     delimiter: str | None = Field(None, min_length=1, max_length=1)
     decimal: Literal[".", ","] | None = None
