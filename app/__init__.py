@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from oddsaudit.schemas.errors import AuditError
 
 if TYPE_CHECKING:
-    from oddsaudit.api import Results, demo, run, score
+    from oddsaudit.api import Results, backfill, demo, run, score
 
-__all__ = ["AuditError", "Results", "demo", "run", "score"]
+__all__ = ["AuditError", "Results", "backfill", "demo", "run", "score"]
 
 
 def __getattr__(name: str) -> Any:

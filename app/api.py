@@ -8,18 +8,20 @@ from typing import Any
 
 import polars as pl
 
+from oddsaudit.flows.backfill import plan_backfill
 from oddsaudit.flows.launch import launch
 from oddsaudit.flows.pipeline import Request, Results
 from oddsaudit.flows.scoring import score_table
 from oddsaudit.flows.studies import CONFIGS, load_study
 from oddsaudit.schemas.errors import AuditError
+from oddsaudit.schemas.keys import as_list
 from oddsaudit.schemas.sources import Parsing
 from oddsaudit.transforms.synthetic import synthetic_market
 from oddsaudit.transforms.times import moment, one_instant
 from oddsaudit.warehouse.steps import Progress
 from oddsaudit.warehouse.workspace import Workspace
 
-__all__ = ["Results", "demo", "run", "score"]
+__all__ = ["Results", "backfill", "demo", "run", "score"]
 
 PathLike = str | os.PathLike[str]
 
@@ -32,15 +34,44 @@ def run(
     offline: bool = False,
     mirror: PathLike | Sequence[PathLike] = (),
     dry_run: bool = False,
+    dask: str | None = None,
     progress: Progress | None = None,
 ) -> Results:
     """Ingest what is new, analyse it and publish a version. `study` is a path or a shipped study's name.
 
     `as_of` hides what was not known then; it is in UTC unless it says otherwise, and a bare date is that day's end.
+    `dask` is the address of a Dask scheduler whose workers share the workspace's disk.
     """
-    mirrors = [Path(folder) for folder in ([mirror] if isinstance(mirror, str | os.PathLike) else mirror)]
     when = None if as_of is None else moment(one_instant(str(as_of), Parsing(), "--as-of")[0])
-    return launch(Request(load_study(study), Workspace.at(workspace), when, offline, mirrors, dry_run), progress)
+    request = Request(load_study(study), Workspace.at(workspace), when, offline, _folders(mirror), dry_run, dask=dask)
+    return launch(request, progress)
+
+
+def backfill(
+    study: PathLike,
+    *,
+    cycles: str | int | Sequence[str | int] = (),
+    start: str | date | None = None,
+    end: str | date | None = None,
+    workspace: PathLike | None = None,
+    offline: bool = False,
+    mirror: PathLike | Sequence[PathLike] = (),
+    dry_run: bool = False,
+    dask: str | None = None,
+    progress: Progress | None = None,
+) -> Results:
+    """Run a study on some cycles, or on the questions scheduled from `start` to `end`; with neither, on all of it.
+
+    Only a backfill that leaves nothing out moves `latest`.
+    """
+    file, scope = plan_backfill(load_study(study), [str(cycle) for cycle in as_list(cycles)], start, end)
+    return launch(
+        Request(file, Workspace.at(workspace), None, offline, _folders(mirror), dry_run, scope, dask), progress
+    )
+
+
+def _folders(mirror: PathLike | Sequence[PathLike]) -> list[Path]:
+    return [Path(folder) for folder in as_list(mirror)]
 
 
 def demo(*, workspace: PathLike | None = None, progress: Progress | None = None) -> Results:

@@ -1,22 +1,36 @@
 """The command line: the list of commands, and how a failure is shown."""
 
 import errno
+import os
 import sys
 from typing import Annotated
 
 import typer
 
-from oddsaudit.commands import running, starting
+from oddsaudit.commands import auditing, exporting, matching, running, starting
 from oddsaudit.schemas.errors import AuditError
 
 app = typer.Typer(
     name="oddsaudit", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for command in (running.demo, starting.score, starting.init, running.run):
+for command in (
+    *(running.demo, starting.score, starting.init, running.run, running.backfill, running.schedule),
+    *(
+        auditing.versions,
+        auditing.diff,
+        auditing.verify,
+        auditing.explain,
+        auditing.sql,
+        exporting.export,
+        auditing.prune,
+        matching.match,
+    ),
+):
     app.command()(command)
 
 MENDS = {
     errno.ENOSPC: "Free some space and run again; nothing published was lost.",
+    errno.EDQUOT: "Free some space and run again; nothing published was lost.",
     errno.EROFS: "Give a --workspace that can be written to.",
     errno.EACCES: "Check its permissions, or give another --workspace.",
 }
@@ -45,3 +59,9 @@ def main() -> None:
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         sys.exit(f"Error: {place}{error.strerror or error}. {MENDS.get(error.errno or 0, '')}".strip())
+    except Exception as error:
+        if os.environ.get("ODDSAUDIT_DEBUG"):
+            raise
+        sys.exit(
+            f"Unexpected error: {type(error).__name__}: {error}\nSet ODDSAUDIT_DEBUG=1 to see where, and report it."
+        )

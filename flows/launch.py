@@ -39,9 +39,15 @@ def has_server() -> bool:
 
 
 def launch(request: Request, progress: Progress | None) -> Results:
-    # Prefect's throw-away server would cost 8 to 21 seconds a run and forget its history.
-    if not has_server():
-        return run_study(request, Steps(progress))
-    from oddsaudit.flows.tracked import TrackedSteps, run_tracked
+    if has_server():
+        from oddsaudit.flows.tracked import run_tracked
 
-    return run_tracked(request, TrackedSteps(progress))
+        return run_tracked(request, progress)
+    # Prefect's throw-away server would cost 8 to 21 seconds a run and forget its history.
+    if request.dask:
+        silence_prefect()
+        from oddsaudit.flows.cluster import ClusterSteps, connect_to_cluster
+
+        with connect_to_cluster(request.dask, request.workspace) as client:
+            return run_study(request, ClusterSteps(client, progress))
+    return run_study(request, Steps(progress))

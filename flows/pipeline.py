@@ -1,25 +1,28 @@
 """The order of the steps, written once."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
 import polars as pl
 
-from oddsaudit.flows.collect import Fetching, collect
+from oddsaudit.flows.backfill import narrowed
+from oddsaudit.flows.collect import Collector, Fetching, collect
 from oddsaudit.flows.studies import StudyFile
-from oddsaudit.schemas.records import Note
+from oddsaudit.schemas.records import Note, Occasion, Scope
+from oddsaudit.schemas.sources import Table
 from oddsaudit.schemas.study import Study
 from oddsaudit.transforms.caveats import refuse_without_pairs, status_counts
 from oddsaudit.transforms.publishing import published_rows
-from oddsaudit.warehouse.analysis import Analysis, AsOf, analyse
+from oddsaudit.warehouse.analysis import Analysis, analyse
 from oddsaudit.warehouse.building import build_version, describe_run
 from oddsaudit.warehouse.database import StoredTables
 from oddsaudit.warehouse.ingest import Bundle, bundles_of, ingest_bundle
 from oddsaudit.warehouse.lake import DamagedPartError, Part
+from oddsaudit.warehouse.pruning import note_parts_in_use
 from oddsaudit.warehouse.statistics.tables import finish_table
-from oddsaudit.warehouse.steps import Steps
+from oddsaudit.warehouse.steps import Result, Steps
 from oddsaudit.warehouse.versions import DATABASE, REPORT, Shelf
 from oddsaudit.warehouse.workspace import Workspace
 
@@ -36,6 +39,8 @@ class Request:
     offline: bool = False
     mirrors: Sequence[Path] = ()
     dry_run: bool = False
+    scope: Scope = field(default_factory=Scope)
+    dask: str | None = None  # a scheduler's address
 
 
 @dataclass(frozen=True)
@@ -65,43 +70,68 @@ class Results:
 def run_study(request: Request, steps: Steps) -> Results:
     workspace, study = request.workspace, request.file.study
     with workspace.writing():
-        collected = collect(workspace, request.file, Fetching(request.mirrors, request.offline), steps)
-        as_of = AsOf(request.as_of or datetime.now(UTC), given=request.as_of is not None)
-        analysis = ingest_and_analyse(
-            workspace, study, bundles_of(study, collected.inputs), as_of, steps, collected.notes
-        )
+        occasion, failed = gather_inputs(request, steps)
+        analysis = ingest_and_analyse(workspace, study, occasion, steps)
         if request.dry_run:
-            return Results(study, _preview(analysis))
+            return Results(study, _preview(analysis), failed_sources=failed)
         refuse_without_pairs(analysis.ledger, study)
+        note_parts_in_use(workspace, study.name, analysis.parts)
 
-        shelf, version = Shelf(workspace, study.name), analysis.version()
-        is_new = not shelf.holds(version)
-        if is_new:
-            manifest = describe_run(analysis, version, request.file.text, collected.inputs, as_of)
+        shelf, version, headline = Shelf(workspace, study.name), analysis.version(), None
+        is_whole = analysis.is_whole and not occasion.as_of_given
+        if not shelf.holds(version):
+            manifest = describe_run(analysis, version, request.file.text, occasion)
             with workspace.draft() as folder:
-                steps.call("Computing the report", build_version, shelf, analysis, manifest, folder)
+                headline = steps.call(
+                    "Computing the report", build_version, shelf, analysis, manifest, is_whole, folder
+                )
                 shelf.shelve(folder, version)
-        published = steps.call("Publishing", shelf.publish, version, as_of.time, not as_of.given, is_new)
+        published = steps.call("Publishing", shelf.publish, version, occasion.as_of, is_whole, headline)
         database = shelf.folder / version / DATABASE
-        return Results(
-            study, StoredTables(database), version, database, database.with_name(REPORT), published, collected.failed
-        )
+        return Results(study, StoredTables(database), version, database, database.with_name(REPORT), published, failed)
 
 
-def ingest_and_analyse(
-    workspace: Workspace, study: Study, bundles: Sequence[Bundle], as_of: AsOf, steps: Steps, notes: Sequence[Note] = ()
-) -> Analysis:
-    """Fill the lake with what it lacks, and apply the rules. A damaged part is rebuilt from raw/, once."""
+def gather_inputs(request: Request, steps: Steps) -> tuple[Occasion, dict[str, str]]:
+    """Archive what the study reads. Also returns the sources that are out of date, and why."""
+    file, windows, notes = narrowed(request.file, request.scope)
+    fetching = Fetching(request.mirrors, request.offline, windows)
+    collected = collect(request.workspace, file, fetching, steps)
+    inputs = collected.inputs
+    if file.study.matches and (file.folder / file.study.matches).exists():
+        inputs += Collector(request.workspace, file.folder, fetching, steps).table(Table(path=[file.study.matches]), "")
+    elif file.study.matches:
+        notes.append(Note(topic="matches", text="The study's `matches` file does not exist; `match` writes it."))
+    occasion = Occasion(
+        as_of=request.as_of or datetime.now(UTC),
+        as_of_given=request.as_of is not None,
+        inputs=inputs,
+        notes=[*collected.notes, *notes],
+        scope=request.scope,
+    )
+    return occasion, collected.failed
+
+
+def source_bundles(study: Study, occasion: Occasion) -> list[Bundle]:
+    return bundles_of(study, [member for member in occasion.inputs if member.source])
+
+
+def with_lake(workspace: Workspace, bundles: Sequence[Bundle], steps: Steps, work: Callable[[], Result]) -> Result:
+    """Fill the lake with what it lacks, then do some work on it. A damaged part is rebuilt from raw/, once."""
     rebuilt: set[str] = set()
     while True:
         missing = {bundle.key: bundle for bundle in bundles if Part.find(workspace, bundle.key) is None}
         steps.map("Filling the lake", ingest_bundle, workspace, list(missing.values()))
         try:
-            return analyse(workspace, study, bundles, as_of, steps, notes)
+            return work()
         except DamagedPartError as damage:
             if str(damage) in rebuilt:
                 raise
             rebuilt.add(str(damage))
+
+
+def ingest_and_analyse(workspace: Workspace, study: Study, occasion: Occasion, steps: Steps) -> Analysis:
+    bundles = source_bundles(study, occasion)
+    return with_lake(workspace, bundles, steps, lambda: analyse(workspace, study, occasion, bundles, steps))
 
 
 def _preview(analysis: Analysis) -> dict[str, pl.DataFrame]:

@@ -10,14 +10,14 @@ from typing import Any
 import polars as pl
 
 from oddsaudit.flows.collect import Collector, Fetching
-from oddsaudit.flows.pipeline import Results, ingest_and_analyse
+from oddsaudit.flows.pipeline import Results, with_lake
 from oddsaudit.schemas.errors import AuditError
-from oddsaudit.schemas.records import Note
+from oddsaudit.schemas.records import Note, Occasion
 from oddsaudit.schemas.study import validate_study
 from oddsaudit.transforms.caveats import refuse_without_pairs
 from oddsaudit.transforms.ledger import SCORED
 from oddsaudit.transforms.publishing import published_rows
-from oddsaudit.warehouse.analysis import AsOf
+from oddsaudit.warehouse.analysis import analyse
 from oddsaudit.warehouse.ingest import bundles_of
 from oddsaudit.warehouse.steps import Steps
 from oddsaudit.warehouse.workspace import Workspace
@@ -48,7 +48,8 @@ def score_table(
         inputs = Collector(workspace, root, Fetching(), steps).table(study.sources[0], study.sources[0].name)
         bundles = [replace(one, shape=replace(one.shape, only=tuple(by))) for one in bundles_of(study, inputs)]
         notes = [] if "event" in columns else [INDEPENDENT]
-        analysis = ingest_and_analyse(workspace, study, bundles, AsOf(datetime.now(UTC), False), steps, notes)
+        occasion = Occasion(as_of=datetime.now(UTC), as_of_given=False, inputs=inputs, notes=notes)
+        analysis = with_lake(workspace, bundles, steps, lambda: analyse(workspace, study, occasion, bundles, steps))
 
     refuse_without_pairs(analysis.ledger, study)
     # With no times there is no cutoff, so no look-ahead to warn of.

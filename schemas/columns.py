@@ -189,6 +189,10 @@ COLUMNS: dict[str, Column] = {
     "corrected": share("What the correction turns p into. Interpolate between rows."),
     # The run
     "rows": count("The number of ledger rows."),
+    "version": label("The version's name."),
+    "published_at": instant("When it was first published."),
+    "as_of": instant("It knows nothing later than this."),
+    "is_whole": Column(pl.Boolean, "False for a run with --as-of, or a backfill of part of the study."),
     "topic": label("What the note is about."),
     "text": label("The note, as the report prints it."),
     "key": label("A key of manifest.json."),

@@ -1,6 +1,6 @@
 """The small records that steps hand to each other, and that the workspace stores as JSON."""
 
-from datetime import datetime
+from datetime import date, datetime
 
 from pydantic import BaseModel, ConfigDict
 
@@ -22,7 +22,7 @@ class Receipt(Record):
 class Input(Record):
     """Archived bytes, and the part that they play in a study."""
 
-    source: str
+    source: str  # empty for the study's table of matches
     questions: int | None = None  # which of the source's questions tables; None for its quotes
     name: str  # as shown to users; its suffix gives the format
     receipt: Receipt
@@ -52,18 +52,33 @@ class Note(Record):
     text: str
 
 
-class Manifest(Record):
-    """Everything needed to rebuild a version from the raw archive."""
+class Scope(Record):
+    """The part of a study that a backfill asks for. With nothing set, it is all of it."""
 
+    cycles: tuple[str, ...] = ()
+    start: date | None = None
+    end: date | None = None
+
+
+class Occasion(Record):
+    """With the study's text and raw/, everything that a version is made from."""
+
+    as_of: datetime
+    as_of_given: bool  # by the user, rather than being the moment of the run
+    inputs: list[Input]
+    notes: list[Note] = []  # from collecting the inputs
+    scope: Scope = Scope()
+
+
+class Manifest(Occasion):
     study: str
     version: str
     study_text: str
-    as_of: datetime
-    as_of_given: bool
+    calendar: dict[str, dict[str, date]] | None
     built_at: datetime
     software: dict[str, str]
-    inputs: list[Input]
     counts: dict[str, Counts]  # by source
+    parts: list[str]  # the lake's folders that it read
     files: dict[str, str] = {}  # the SHA-256 of the version's other files
 
 
@@ -75,6 +90,7 @@ class Publication(Record):
     as_of: datetime
     moves_latest: bool
     manifest_sha256: str
+    headline: list[dict[str, str | int | float | None]]  # in a version's first entry; it outlives pruning
 
 
 class Cause(Record):

@@ -4,6 +4,7 @@ import re
 import tomllib
 from collections import Counter
 from collections.abc import Iterable
+from datetime import date
 from itertools import pairwise
 from typing import Annotated, Any, Self
 
@@ -15,6 +16,7 @@ from oddsaudit.schemas.keys import Age, Name, Probability, Section, Span, Text, 
 from oddsaudit.schemas.sources import Source
 from oddsaudit.schemas.units import CERTAIN, PriceRule
 
+STUDY_NAME = r"\w([\w .-]{0,78}\w)?"
 MOST_BINS = 200
 
 
@@ -45,6 +47,13 @@ class Comparison(Section):
         return names
 
 
+class Cycle(Section):
+    """The days on which a cycle's questions are scheduled, both ends included."""
+
+    start: date
+    end: date
+
+
 class Study(Section):
     name: str
     title: str | None = None
@@ -57,9 +66,11 @@ class Study(Section):
     rescale_sides: bool = False
     fill_missing_side: bool = False
     controls: dict[Name, float | str] = {}
-    splits: Texts | None = None
+    splits: Annotated[list[Texts], BeforeValidator(as_list)] | None = None  # each is one column or several
     cluster: str = "event"
     bins: int | list[Probability] = 10
+    calendar: str | dict[str, Cycle] | None = None  # a name or path, until the study is loaded
+    matches: str | None = None
     sources: list[Source] = Field(min_length=1)
     overrides: list[Override] = []
     exclusions: list[Exclusion] = []
@@ -68,7 +79,7 @@ class Study(Section):
     @field_validator("name")
     @classmethod
     def _is_a_folder_name(cls, name: str) -> str:
-        if not re.fullmatch(r"\w([\w .-]{0,78}\w)?", name):
+        if not re.fullmatch(STUDY_NAME, name):
             raise ValueError(
                 "a study's name is its folder's name: use up to 80 letters, digits, spaces, dots, dashes "
                 "and underscores, and start and end with a letter or digit"
@@ -99,11 +110,22 @@ class Study(Section):
             raise ValueError("the edges must rise")
         return bins
 
+    @field_validator("calendar")
+    @classmethod
+    def _cycles_are_apart(cls, calendar: Any) -> Any:
+        cycles = sorted(calendar.items(), key=lambda item: item[1].start) if isinstance(calendar, dict) else []
+        for (name, cycle), (next_name, following) in pairwise(cycles):
+            if cycle.end >= following.start:
+                raise ValueError(f"cycles '{name}' and '{next_name}' overlap")
+        return calendar
+
     @model_validator(mode="after")
     def _names_differ(self) -> Self:
         _refuse_repeats(self.horizons, "horizons: ")
         _refuse_repeats(self.price, "price: ")
-        _refuse_repeats(self.splits or [], "splits: ")
+        _refuse_repeats((" | ".join(split) for split in self.splits or []), "splits: ")
+        if [] in (self.splits or []):
+            raise ValueError("splits: a split names no column")
         _refuse_repeats((source.name for source in self.sources), "sources: ")
         _refuse_repeats((comparison.name for comparison in self.comparisons), "comparisons: ")
         return self
@@ -120,14 +142,13 @@ def _refuse_repeats(names: Iterable[str], place: str = "") -> None:
             raise ValueError(f"{place}'{name}' is listed twice")
 
 
-def parse_study(text: str, origin: str) -> Study:
+def parse_toml(text: str, origin: str) -> dict[str, Any]:
     try:
-        keys = tomllib.loads(text)
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise AuditError(f"{origin} is not valid TOML: {error}. Mend that line.") from None
     except RecursionError:
         raise AuditError(f"{origin} nests its values too deeply to be a study.") from None
-    return validate_study(keys, origin)
 
 
 def validate_study(keys: dict[str, Any], origin: str) -> Study:

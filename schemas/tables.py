@@ -34,6 +34,7 @@ BIAS = _names(
     "overconfidence_pp overconfidence_lo_pp overconfidence_hi_pp brier brier_lo brier_hi log_loss certain_misses "
     "pending bias_min_pp bias_max_pp brier_min brier_max"
 )
+HEADLINE = (*SERIES, *_names("n bias_pp bias_lo_pp bias_hi_pp brier verdict"))
 CALIBRATION = _names("bin_lo bin_hi n events mean_p yes_rate yes_rate_lo yes_rate_hi bias_pp bias_lo_pp bias_hi_pp")
 DECOMPOSITION = _names(
     "n brier miscalibration discrimination uncertainty log_loss log_miscalibration log_discrimination log_uncertainty"
@@ -141,6 +142,11 @@ TABLES: dict[str, Table] = {
         {"p": share("A quoted probability.")},
     ),
     "rejects": Table("One row per input row that could not be read.", (), _names("source file line reason")),
+    "history": Table(
+        "One row per version up to this one, forecaster, horizon and price rule: its equally weighted figures.",
+        (),
+        ("version", "published_at", "as_of", "is_whole", *HEADLINE),
+    ),
     "notes": Table("One row per thing that a reader must be told.", (), _names("topic text")),
     "manifest": Table("One row per key of this version's manifest.", ("key",), ("value",)),
 }

@@ -25,6 +25,12 @@ def at(text):
     return datetime.fromisoformat(text + "+00:00")
 
 
+def sheet_study(path):
+    """The shipped 2022 study, over a local copy of the sheet."""
+    lines = (PROJECT / "configs/studies/midterms-2022.toml").read_text().splitlines()
+    return "\n".join(f'path = "{path}"' if line.startswith("url") else line for line in lines if "sha256" not in line)
+
+
 class Lab:
     """A folder with a study named `s`, whose one source `m` reads quotes.csv unless told otherwise."""
 
@@ -66,7 +72,7 @@ class Lab:
             timeout=300,
             **options,
         )
-        assert "Traceback" not in done.stderr, done.stderr
+        assert "Traceback" not in done.stderr and "Unexpected error" not in done.stderr, done.stderr
         assert not check or done.returncode == 0, done.stderr
         return done
 

@@ -3,7 +3,7 @@
 import polars as pl
 import pytest
 from pytest import approx
-from support import one
+from support import one, sheet_study
 
 import oddsaudit
 
@@ -96,10 +96,7 @@ def test_niamey_decompositions(lab, shared):
 
 
 def test_pending_bounds_of_11_november_hold_the_final_figures(lab, shared, midterms):
-    text = (oddsaudit.api.CONFIGS / "studies/midterms-2022.toml").read_text()
-    lines = [line for line in text.splitlines() if not line.startswith("sha256")]
-    sheet = shared / "data/midterms_2022/2022-11-11/midterm_data.csv"
-    lab.write("study.toml", "\n".join(f'path = "{sheet}"' if line.startswith("url") else line for line in lines))
+    lab.write("study.toml", sheet_study(shared / "data/midterms_2022/2022-11-11/midterm_data.csv"))
     early = lab.run()
     for table, key in (("bias", []), ("bias_by_segment", ["segment"])):
         both = early[table].join(midterms[table], on=["forecaster", "horizon", "weighting", *key], suffix="_final")

@@ -1,11 +1,14 @@
 """Reading a table's cells as ids, numbers and outcomes. A cell that cannot be read comes back null."""
 
+from collections.abc import Callable
+
 import polars as pl
 
 from oddsaudit.schemas.columns import OUTCOME
 from oddsaudit.schemas.units import CERTAIN, VOLUME_UNIT
 
 ID_SEPARATOR = " | "
+GROUPED = r"^\s*[1-9]\d{0,2}[.,]\d{3}\s*$"  # either a thousand and something, or a number with three decimals
 LARGEST_VOLUME = 1e12
 OUTCOME_WORDS = {
     "yes": "yes",
@@ -55,13 +58,13 @@ def _plain_numbers(cells: pl.Series) -> pl.Series:
 
 
 def numbers(cells: pl.Series, scale: float = 1) -> pl.Series:
-    """Prices and payouts. These stay under a thousand, so a comma in one can only be a decimal comma."""
+    """Prices and payouts. On a scale under a thousand, a comma can only be a decimal comma."""
     values = _plain_numbers(cells)
     if scale != 1:
         values = values / scale
     if values.null_count() == cells.null_count():
         return values
-    spelled = texts(cells).str.replace_many([",", "−"], [".", "-"])
+    spelled = texts(cells).str.replace_many([",", "−"], ["." if scale < 1000 else ",", "-"])
     bare = spelled.str.replace(r"^[$€£]\s*|\s*[$€£%¢]$", "").cast(pl.Float64, strict=False)
     hundredths = spelled.str.contains("[%¢]$")
     return values.fill_null(pl.select(bare / pl.when(hundredths).then(100.0).otherwise(scale)).to_series())
@@ -74,20 +77,21 @@ def billionths(values: pl.Series) -> pl.Series:
     return units if inside.all() else units.set(~inside, None)
 
 
-def volumes(cells: pl.Series, decimal: str | None) -> pl.Series:
-    """Volumes in millionths. With no `decimal`, a comma before exactly three digits is left unread."""
+def volumes(cells: pl.Series, decimal: Callable[[], pl.Series]) -> pl.Series:
+    """Volumes in millionths. `decimal` gives each row's decimal mark, or null; then `1,234` is left unread."""
     values = _plain_numbers(cells)
-    if cells.dtype in (pl.String, pl.Categorical) and (decimal == "," or values.null_count() > cells.null_count()):
-        spelled = texts(cells).str.replace_all(r"^[$€£]|[$€£]$|[\s']", "")
+    if cells.dtype == pl.String and (values.null_count() > cells.null_count() or cells.str.contains(GROUPED).any()):
+        spelled = texts(cells).str.replace_all(r"^[$€£]|[$€£]$|[\s'’]", "")
         point = spelled.str.extract(r"^((?:\d{1,3}(?:,\d{3})+|\d*)(?:\.\d*)?(?:[eE][-+]?\d+)?)$")
         comma = spelled.str.extract(r"^((?:\d{1,3}(?:\.\d{3})+|\d*)(?:,\d*)?(?:[eE][-+]?\d+)?)$")
         with_point = point.str.replace_all(",", "").cast(pl.Float64, strict=False)
         with_comma = comma.str.replace_many([".", ","], ["", "."]).cast(pl.Float64, strict=False)
-        if decimal:
-            values = with_point if decimal == "." else with_comma
-        else:
-            ambiguous = spelled.str.contains(r"^[1-9]\d{0,2},\d{3}$")
-            values = with_point.fill_null(with_comma).set(ambiguous.fill_null(False), None)
+        mark = decimal()
+        values = pl.select(
+            pl.when(~spelled.str.contains(GROUPED)).then(with_point.fill_null(with_comma))
+            .when(mark == ",").then(with_comma)
+            .when((mark == ".") | spelled.str.contains(".", literal=True)).then(with_point)
+        ).to_series()  # fmt: skip
     units = pl.when(values > 0).then((pl.lit(values) * VOLUME_UNIT).round().clip(1)).otherwise(0)
     return pl.select(pl.when(values.is_between(0, LARGEST_VOLUME)).then(units).cast(pl.Int64)).to_series()
 

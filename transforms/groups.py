@@ -7,6 +7,7 @@ import polars as pl
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.units import PERIODS
+from oddsaudit.transforms.cells import ID_SEPARATOR, compound
 from oddsaudit.transforms.mapping import plain
 from oddsaudit.transforms.overrides import column_called
 from oddsaudit.transforms.sides import event_numbers
@@ -19,14 +20,20 @@ PERIOD_FORMATS = dict(zip(PERIODS, ("%Y", "%Y-Q%q", "%Y-%m", "%G-W%V"), strict=T
 
 
 @dataclass(frozen=True)
+class Split:
+    part: pl.Series  # each question's segment, as a `part` of Groups.segments
+    within_clusters: bool  # each segment lies inside one cluster, so its events are the independent units
+
+
+@dataclass(frozen=True)
 class Groups:
     of_question: pl.DataFrame  # event, cluster and date, with a row for each question
-    splits: list[pl.Series]  # for each split, each question's `part`
+    splits: list[Split]
     segments: pl.DataFrame  # part, split, segment
 
 
 def group_questions(questions: pl.DataFrame, study: Study) -> Groups:
-    event, date = event_numbers(questions), _dates(questions)
+    event, date = event_numbers(questions), question_dates(questions)
 
     def values(name: str, place: str) -> pl.Series:
         column = column_called(name, study, questions, place, PERIODS)
@@ -41,25 +48,26 @@ def group_questions(questions: pl.DataFrame, study: Study) -> Groups:
     else:
         cluster = values(study.cluster, "cluster").rank("dense").cast(pl.UInt32)
 
-    present = [name for name in DEFAULT_SPLITS if questions[name].null_count() < len(questions)]
-    splits, segments = list[pl.Series](), list[tuple[str, str]]()
-    for name in present if study.splits is None else study.splits:
-        column = values(name, "splits")
-        names = column.unique().sort().to_list()
+    present = [[name] for name in DEFAULT_SPLITS if questions[name].null_count() < len(questions)]
+    splits, segments = list[Split](), list[tuple[str, str]]()
+    for columns in present if study.splits is None else study.splits:
+        name, parts = ID_SEPARATOR.join(columns), [values(column, "splits") for column in columns]
+        segment = compound(parts) if len(parts) > 1 else parts[0]
+        names = segment.unique().sort().to_list()
         if len(names) > MOST_SEGMENTS:
             raise AuditError(
                 f"splits: '{name}' has {len(names):,} values, past the limit of {MOST_SEGMENTS:,}. "
                 "Set `splits` to coarser columns, or to []."
             )
-        splits.append(column.cast(pl.Enum(names)).to_physical().cast(pl.UInt32) + len(segments))
-        segments += [(name, segment) for segment in names]
+        part = segment.cast(pl.Enum(names)).to_physical().cast(pl.UInt32) + len(segments)
+        splits.append(Split(part, plain(study.cluster) in map(plain, columns)))
+        segments += [(name, value) for value in names]
     labels = pl.DataFrame(segments, schema={"split": pl.String, "segment": pl.String}, orient="row")
-    return Groups(
-        pl.DataFrame({"event": event, "cluster": cluster, "date": date}), splits, labels.with_row_index("part")
-    )
+    of_question = pl.DataFrame({"event": event, "cluster": cluster, "date": date})
+    return Groups(of_question, splits, labels.with_row_index("part"))
 
 
-def _dates(questions: pl.DataFrame) -> pl.Series:
+def question_dates(questions: pl.DataFrame) -> pl.Series:
     """The day that each question was about: a bare date as it was typed, else the day in UTC."""
     shown = pl.coalesce("scheduled", "resolved_at")
     for zone in questions["scheduled_zone"].drop_nulls().unique():

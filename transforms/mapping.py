@@ -13,7 +13,16 @@ from oddsaudit.schemas.units import PRICES, QUESTION_ROLES, QUESTION_TEXTS, QUOT
 FILE, LINE = "__file", "__line"  # where a row came from, beside the table's own columns
 REPEAT = "\x1f"
 TEXT_ROLES = ("question", "forecaster", *QUESTION_TEXTS)
-WORKING = ("question_id", "precedence", "schedule_conflict", "outcome_conflict", "schedule_seen_at", "item", "flipped")
+WORKING = (
+    "question_id",
+    "precedence",
+    "schedule_conflict",
+    "outcome_conflict",
+    "schedule_seen_at",
+    "item",
+    "flipped",
+    "series",
+)
 RESERVED = frozenset({*ROLES, *LEDGER.columns, *QUESTIONS, *WORKING})
 
 
@@ -76,7 +85,7 @@ def map_columns(header: list[str], shape: Shape) -> Mapping:
         by_name.setdefault(plain(name), []).append(name)
 
     def find(name: str, key: str) -> str:
-        found = [name] if name in header else by_name.get(plain(name), [])
+        found = [name] if name in header and key != "its name" else by_name.get(plain(name), [])
         if len(found) > 1:
             raise AuditError(f"{len(found)} columns are named '{name}'. Rename all but one.")
         if not found:

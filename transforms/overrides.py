@@ -1,5 +1,7 @@
 """The study's overrides and exclusions, and the names by which a study calls a question's columns."""
 
+from itertools import chain
+
 import polars as pl
 
 from oddsaudit.schemas.columns import OUTCOME
@@ -25,7 +27,7 @@ def columns_named(study: Study) -> set[str]:
     """Every column of the questions that the study refers to."""
     rules = [*study.overrides, *study.exclusions]
     controls = [value for value in study.controls.values() if isinstance(value, str)]
-    names = [*(study.splits or []), study.cluster, *controls, *(name for rule in rules for name in rule.where)]
+    names = [*chain(*study.splits or []), study.cluster, *controls, *(name for rule in rules for name in rule.where)]
     return {extra_name(name) for name in names if plain(name) not in (*TEXT_COLUMNS, *ROW_COLUMNS)}
 
 

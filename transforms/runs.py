@@ -15,7 +15,7 @@ INDEX: dict[str, type[pl.DataType]] = {
 
 
 def sort_run(quotes: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The rows without their ids or exact duplicates, and the index.
+    """The rows without exact duplicates and with `series`, a row of the index, in place of their ids; and the index.
 
     `first_quote` is the time of a series' first row that holds any price.
     """
@@ -45,6 +45,7 @@ def sort_run(quotes: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     first_quote = time[start] if priced.all() else np.minimum.reduceat(np.where(priced, time, ALWAYS + 1), start)
     ranges = {"start": start, "stop": stop, "first_time": time[start], "last_time": time[stop - 1]}
     index = ids.with_columns(**ranges, first_quote=first_quote)
+    rows = rows.with_columns(series=np.cumsum(starts_series, dtype=np.int32) - 1)
     return rows, pl.concat([pl.DataFrame(schema=INDEX), index], how="diagonal")
 
 

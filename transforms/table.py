@@ -1,6 +1,7 @@
 """The parser of table sources: a batch of rows becomes quotes, questions, resolutions and rejects."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import polars as pl
 
@@ -131,6 +132,20 @@ class _Reader:
             )
         return read
 
+    def decimal_marks(self, prices: list[pl.Series]) -> pl.Series:
+        """The study's decimal mark, or the one that each file's prices show."""
+        shows = (
+            pl.when(
+                pl.any_horizontal(column.cast(pl.String).str.contains(mark, literal=True) for column in prices)
+                .any()
+                .over(FILE)
+            ).then(pl.lit(mark))
+            for mark in ",."
+        )
+        return self.rows.select(FILE).with_columns(mark=pl.coalesce(pl.lit(self.keys.decimal, pl.String), *shows))[
+            "mark"
+        ]
+
     def prices(self, raw: pl.Series) -> tuple[pl.Series, pl.Series]:
         """The prices, and which cells were bad. In a wide table a bad cell costs only its own forecaster."""
         values = cells.numbers(raw, self.keys.scale)
@@ -144,7 +159,7 @@ class _Reader:
                 row = percentages.arg_true()[0]
                 raise AuditError(
                     f"{self.place(row)}: {plain(raw.name)} is {raw[row]}, and most of that column is above 1. "
-                    "If prices run from 0 to 100, set scale = 100."
+                    "If prices run from 0 to 100, set scale = 100 (with `score`, --scale 100)."
                 )
         why = f"is not a price from 0 to {self.keys.scale:g}; if it marks a blank, list it under `missing`"
         return units, self.reject_unread(raw, units, why, whole_row=not self.mapping.melts)
@@ -208,7 +223,9 @@ def _priced(reader: _Reader, shared: pl.DataFrame, raw: dict[str, pl.Series]) ->
     read = {}
     for role, column in raw.items():
         if role == "volume":
-            read[role] = cells.volumes(column, reader.keys.decimal)
+            read[role] = cells.volumes(
+                column, partial(reader.decimal_marks, [raw[name] for name in PRICES if name in raw])
+            )
             reader.reject_unread(column, read[role], NOT_A_VOLUME)
         else:
             read[role], unread = reader.prices(column)

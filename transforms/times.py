@@ -147,7 +147,9 @@ def _from_spellings(cells: pl.DataFrame, keys: Parsing) -> pl.DataFrame:
         .when(pl.col("offset").is_not_null()).then(shown - ahead)
         .otherwise(_localised(shown, keys))
     )  # fmt: skip
-    epoch = pl.coalesce(_from_epoch(parts["cell"].cast(kind, strict=False)) for kind in (pl.Int64, pl.Float64))
+    # Not 1.7E+09: a spreadsheet writes that after it has thrown the other digits away.
+    digits = parts["cell"].str.extract(r"^(\d+(?:\.\d*)?)$")
+    epoch = pl.coalesce(_from_epoch(digits.cast(kind, strict=False)) for kind in (pl.Int64, pl.Float64))
     return parts.select("file", "cell", instant=pl.coalesce(written, epoch), bare=bare)
 
 

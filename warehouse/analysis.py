@@ -3,39 +3,35 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, replace
 from importlib.metadata import version as installed_version
 from typing import Any
 
 import polars as pl
 
 from oddsaudit.schemas.errors import AuditError
-from oddsaudit.schemas.records import Counts, Note
+from oddsaudit.schemas.records import Counts, Note, Occasion
 from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.tables import TABLES
 from oddsaudit.schemas.units import ALWAYS
 from oddsaudit.transforms.caveats import rule_notes, unchecked
+from oddsaudit.transforms.cycles import in_scope, with_cycles
 from oddsaudit.transforms.groups import Groups, group_questions
 from oddsaudit.transforms.ledger import Ledger, build_ledger
+from oddsaudit.transforms.matches import with_items
 from oddsaudit.transforms.overrides import apply_overrides, columns_named
 from oddsaudit.transforms.picks import KIND_OF_RULE
 from oddsaudit.transforms.plan import make_plan
 from oddsaudit.transforms.publishing import question_columns
-from oddsaudit.transforms.questions import describe_questions, resolve_questions
+from oddsaudit.transforms.questions import ID, describe_questions, resolve_questions
 from oddsaudit.transforms.times import microseconds
-from oddsaudit.warehouse.catalog import Catalog, load_catalog
+from oddsaudit.warehouse.catalog import load_catalog
 from oddsaudit.warehouse.ingest import Bundle
 from oddsaudit.warehouse.picking import pick_prices
+from oddsaudit.warehouse.readers.matches import read_matches
 from oddsaudit.warehouse.statistics.tables import compute_tables, finish_table
 from oddsaudit.warehouse.steps import Steps
 from oddsaudit.warehouse.workspace import Workspace
-
-
-@dataclass(frozen=True)
-class AsOf:
-    time: datetime
-    given: bool  # by the user, rather than the moment of the run
 
 
 @dataclass(frozen=True)
@@ -47,14 +43,16 @@ class Analysis:
     notes: list[Note]
     files: list[str]
     counts: dict[str, Counts]
+    parts: list[str]
+    is_whole: bool  # a backfill's scope left nothing out
 
-    def version(self) -> str:
+    def version(self, release: str | None = None) -> str:
         """A hash of every value that the results read. File names, lines and clock times stay out of it."""
-        where = {"path", "url"}
+        where = {"path", "url", "base_url"}
         sources: Any = {"__all__": {**dict.fromkeys(where, True), "questions": {"__all__": where}}}
         described = [
-            installed_version("oddsaudit"),
-            self.study.model_dump(mode="json", exclude={"sources": sources}),
+            release or installed_version("oddsaudit"),
+            self.study.model_dump(mode="json", exclude={"sources": sources, "calendar": True, "matches": True}),
             self.ledger.series.rows(),
             [note.text for note in self.notes],
             self.rejects.group_by("source", "reason").len().sort("source", "reason").rows(),
@@ -83,27 +81,24 @@ class Analysis:
         return {name: computed.get(name, table.empty()) for name, table in TABLES.items()}
 
 
-def settle_questions(study: Study, catalog: Catalog, as_of: AsOf) -> tuple[pl.DataFrame, list[Note], list[int]]:
-    """The questions with their outcomes, what is doubtful about them, and how many each override matched."""
-    questions, notes = describe_questions(catalog.ids, catalog.facts, columns_named(study))
-    questions, resolutions, overridden = apply_overrides(questions, catalog.resolutions, study)
-    return resolve_questions(questions, resolutions, microseconds(as_of.time)), notes, overridden
-
-
 def analyse(
-    workspace: Workspace, study: Study, bundles: Sequence[Bundle], as_of: AsOf, steps: Steps, notes: Sequence[Note] = ()
+    workspace: Workspace, study: Study, occasion: Occasion, bundles: Sequence[Bundle], steps: Steps
 ) -> Analysis:
-    catalog = load_catalog(workspace, study, bundles)
+    catalog, now = load_catalog(workspace, study, bundles), microseconds(occasion.as_of)
     if catalog.ids.is_empty():
         raise AuditError(f"Study '{study.name}' has no questions: its sources have no rows, or `sql` dropped them all.")
-    questions, doubts, overridden = settle_questions(study, catalog, as_of)
-    questions = questions.with_columns(item=pl.int_range(pl.len(), dtype=pl.UInt32), flipped=False)
-    groups = group_questions(questions, study)
-    plan = make_plan(study, questions, catalog.index)
-    now = microseconds(as_of.time)
+    questions, doubts = describe_questions(catalog.ids, catalog.facts, columns_named(study))
+    questions, resolutions, overridden = apply_overrides(questions, catalog.resolutions, study)
+    questions = with_cycles(resolve_questions(questions, resolutions, now), study)
+    questions, matched = with_items(questions, read_matches(workspace, occasion.inputs))
+    wanted, narrowed = in_scope(questions, occasion.scope)
+
+    groups, plan = group_questions(questions, study), make_plan(study, questions, catalog.index)
     kinds = sorted({KIND_OF_RULE[rule] for rule in study.price})
-    picks = pick_prices(workspace, study.name, catalog, plan, kinds, now if as_of.given else ALWAYS, steps)
+    picks = pick_prices(workspace, study.name, catalog, plan, kinds, now if occasion.as_of_given else ALWAYS, steps)
     ledger = build_ledger(study, plan, picks, now)
+    if not wanted.all():
+        ledger = replace(ledger, rows=ledger.rows.filter(wanted.gather(ledger.rows[ID])))
 
     rejects = catalog.rejects.sort("file", "line", "reason").select(
         source=pl.lit(pl.Series([source.name for source in study.sources])).gather(pl.col("source")),
@@ -111,5 +106,12 @@ def analyse(
         line="line",
         reason="reason",
     )
-    all_notes = [*notes, *rule_notes(ledger, study, overridden), *doubts, *unchecked(ledger)]
-    return Analysis(study, ledger, groups, rejects, all_notes, catalog.files, catalog.counts)
+    notes = [
+        *dict.fromkeys([*occasion.notes, *narrowed]),
+        *rule_notes(ledger, study, overridden),
+        *matched,
+        *doubts,
+        *unchecked(ledger),
+    ]
+    parts, is_whole = [bundle.key for bundle in bundles], all(note.topic != "scope" for note in notes)
+    return Analysis(study, ledger, groups, rejects, notes, catalog.files, catalog.counts, parts, is_whole)

@@ -11,6 +11,7 @@ from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.records import Counts
 from oddsaudit.schemas.stages import QUESTIONS, REJECTS, RESOLUTIONS, empty
 from oddsaudit.schemas.study import Study
+from oddsaudit.schemas.units import CERTAIN
 from oddsaudit.transforms.plan import number_questions
 from oddsaudit.transforms.questions import QUESTIONS_TABLE, QUOTES_TABLE, VENUE
 from oddsaudit.transforms.runs import INDEX, SERIES_KEYS
@@ -47,6 +48,7 @@ class Catalog:
 def load_catalog(workspace: Workspace, study: Study, bundles: Sequence[Bundle]) -> Catalog:
     parts = [(bundle, cast(Part, Part.find(workspace, bundle.key))) for bundle in bundles]
     _refuse_unused_mappings(study, parts)
+    _refuse_needless_scales(study, parts)
     no_source = pl.lit(None, pl.UInt16).alias("source")
 
     def gather(name: str, columns: dict[str, Column]) -> pl.DataFrame:
@@ -91,8 +93,19 @@ def _refuse_unused_mappings(study: Study, parts: list[tuple[Bundle, Part]]) -> N
     """A mapped column may be in any of a source's tables, but it must be in one."""
     for place, source in enumerate(study.sources):
         found = {role for bundle, part in parts if bundle.source == place for role in part.summary.roles}
-        for role in sorted(source.columns.keys() - found):
+        is_read = any(bundle.source == place for bundle, _ in parts)
+        for role in sorted(source.columns.keys() - found) if is_read else []:
             raise AuditError(
                 f"Source '{source.name}': none of its tables has the column '{', '.join(source.columns[role])}', "
                 f"which `{role}` names. Check its spelling."
+            )
+
+
+def _refuse_needless_scales(study: Study, parts: list[tuple[Bundle, Part]]) -> None:
+    for place, source in enumerate(study.sources):
+        highest = max((part.summary.highest_price for bundle, part in parts if bundle.source == place), default=0)
+        if source.scale >= 100 and 0 < highest * source.scale <= CERTAIN:
+            raise AuditError(
+                f"Source '{source.name}' has scale = {source.scale:g}, yet none of its prices is above 1. Remove "
+                "`scale` (a spreadsheet's percent cell already holds a fraction), or divide them with `sql`."
             )

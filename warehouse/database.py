@@ -19,12 +19,17 @@ LEDGER_BATCH = 4 * 122_880  # whole row groups
 
 @contextmanager
 def creating(path: Path) -> Iterator[duckdb.DuckDBPyConnection]:
-    with connect() as engine:
-        # The oldest format, which any DuckDB from 1.0 opens. Trying these compressions would nearly double the time.
-        engine.execute(f"ATTACH {literal(str(path))} AS results (STORAGE_VERSION 'v1.0.0')")
-        engine.execute("USE results; SET disabled_compression_methods = 'fsst,alprd,alp'")
-        yield engine
-        engine.execute("CHECKPOINT")
+    try:
+        with connect() as engine:
+            # The oldest format, which DuckDB 1.0 opens. Trying these compressions would nearly double the time.
+            engine.execute(f"ATTACH {literal(str(path))} AS results (STORAGE_VERSION 'v1.0.0')")
+            engine.execute("USE results; SET disabled_compression_methods = 'fsst,alprd,alp'")
+            yield engine
+            engine.execute("CHECKPOINT results")
+    except duckdb.OperationalError as error:
+        raise AuditError(
+            f"The database could not be written, so nothing was published: {error}\nIf the disk is full, free some space."
+        ) from None
 
 
 def write_ledger(engine: duckdb.DuckDBPyConnection, analysis: Analysis) -> None:
@@ -61,16 +66,21 @@ def _comments(kind: str, name: str, grain: str, table: Table, columns: list[str]
     )
 
 
+def attach(engine: duckdb.DuckDBPyConnection, path: Path, name: str) -> None:
+    try:
+        engine.execute(f"ATTACH {literal(str(path))} AS {name} (READ_ONLY)")
+    except duckdb.Error as error:
+        raise AuditError(
+            f"{path} cannot be opened: {error}\nIf a program has it open for writing, close that program."
+        ) from None
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[duckdb.DuckDBPyConnection]:
     """A read-only connection. It is attached, so it never clashes with one that the caller's process has open."""
     with connect() as engine:
-        try:
-            engine.execute(f"ATTACH {literal(str(path))} AS results (READ_ONLY); USE results")
-        except duckdb.Error as error:
-            raise AuditError(
-                f"{path} cannot be opened: {error}\nIf a program has it open for writing, close that program."
-            ) from None
+        attach(engine, path, "results")
+        engine.execute("USE results")
         yield engine
 
 

@@ -33,7 +33,15 @@ class Summary(Record):
     roles: list[str]
     runs: int
     has_volume: bool
+    highest_price: int
     checksums: dict[str, str]
+    seal: str = ""
+
+    def sealed(self) -> "Summary":
+        """With a checksum of its own."""
+        return self.model_copy(
+            update={"seal": xxhash.xxh3_64_hexdigest(self.model_dump_json(exclude={"seal"}).encode())}
+        )
 
 
 @dataclass(frozen=True)
@@ -45,9 +53,10 @@ class Part:
     def find(cls, workspace: Workspace, key: str) -> "Part | None":
         folder = workspace.lake / key
         try:
-            return cls(folder, Summary.model_validate_json((folder / SUMMARY).read_bytes()))
+            summary = Summary.model_validate_json((folder / SUMMARY).read_bytes())
         except (FileNotFoundError, ValidationError):
             return None
+        return cls(folder, summary) if summary == summary.sealed() else None
 
     def has(self, name: str) -> bool:
         return name in self.summary.checksums
@@ -57,12 +66,18 @@ class Part:
 
     def read(self, name: str, coded: Sequence[str] = ()) -> pl.DataFrame:
         """One of the part's files, with the `coded` columns as Categorical."""
+        file = pq.ParquetFile(pa.BufferReader(self.checked(name)))
+        # `series` is there for SQL; the index has the same in less.
+        table = file.read([column for column in file.schema.names if column != "series"], use_threads=False)
+        return cast(pl.DataFrame, pl.from_arrow(table)).cast(dict.fromkeys(coded, pl.Categorical))
+
+    def checked(self, name: str) -> pa.Buffer:
+        """A file's bytes, once they are known to be those that were written."""
         content = pa.memory_map(str(self.path(name))).read_buffer() if self.path(name).exists() else b""
         if xxhash.xxh3_64_hexdigest(content) != self.summary.checksums[name]:
             (self.folder / SUMMARY).unlink(missing_ok=True)
             raise DamagedPartError(f"{self.path(name)} is damaged, also after it was rebuilt. Check the disk.")
-        table = pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
-        return cast(pl.DataFrame, pl.from_arrow(table)).cast(dict.fromkeys(coded, pl.Categorical))
+        return content
 
 
 def write_part(workspace: Workspace, key: str, batches: Iterable[Facts]) -> Part:
@@ -71,7 +86,7 @@ def write_part(workspace: Workspace, key: str, batches: Iterable[Facts]) -> Part
         writer = _Writer(folder)
         for facts in batches:
             writer.add(facts)
-        (folder / SUMMARY).write_text(writer.finish().model_dump_json())
+        (folder / SUMMARY).write_text(writer.finish().sealed().model_dump_json())
         if Part.find(workspace, key) is None:
             shutil.rmtree(workspace.lake / key, ignore_errors=True)
             move_into_place(folder, workspace.lake / key, durable=False)
@@ -82,6 +97,7 @@ class _Writer:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.counts, self.roles, self.runs, self.has_volume = Counts(), set[str](), 0, False
+        self.highest_price = 0
         self.checksums: dict[str, str] = {}
         self.quotes: list[pl.DataFrame] = []
         self.small: dict[str, list[pl.DataFrame]] = {"questions": [], "resolutions": [], "rejects": []}
@@ -112,6 +128,7 @@ class _Writer:
             roles=sorted(self.roles),
             runs=self.runs,
             has_volume=self.has_volume,
+            highest_price=self.highest_price,
             checksums=self.checksums,
         )
 
@@ -123,6 +140,9 @@ class _Writer:
         self.counts += Counts(stored=len(rows), duplicates=read - len(rows))
         self.has_volume |= "volume" in rows.columns
         check(rows, "the lake's quotes", QUOTES)
+        self.highest_price = max(
+            self.highest_price, *(rows.select(pl.col(set(PRICES) & set(rows.columns)).max().fill_null(0)).row(0))
+        )
         coded = [name for name in rows.columns if name in (*PRICES, "file")]
         deltas = {name: "DELTA_BINARY_PACKED" for name in rows.columns if name not in coded}
         # These encodings take about nine bytes a quote; a compressor on top would cost more time than it saves.

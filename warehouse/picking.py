@@ -18,7 +18,6 @@ from oddsaudit.warehouse.steps import Steps
 from oddsaudit.warehouse.workspace import Workspace
 
 PICKER_REVISION = 1
-SEAL_BYTES = 8
 
 
 @dataclass(frozen=True)
@@ -31,13 +30,7 @@ class PickJob:
 
 def pick_run(workspace: Workspace, job: PickJob) -> None:
     answer = pick_in_run(job.run.part.read(job.run.name), pl.read_ipc(job.wanted), job.kinds)
-    content = answer.write_ipc(None).getvalue()
-    workspace.write(job.answer, content + xxhash.xxh3_64_digest(content), durable=False)
-
-
-def _is_sound(answer: Path) -> bool:
-    content = memoryview(answer.read_bytes() if answer.exists() else b"")
-    return xxhash.xxh3_64_digest(content[:-SEAL_BYTES]) == content[-SEAL_BYTES:]
+    workspace.write_cached(job.answer, answer.write_ipc(None).getvalue())
 
 
 def picks_folder(workspace: Workspace, study: str) -> Path:
@@ -62,7 +55,7 @@ def pick_prices(
                 key.update(column.to_numpy().data)
             answer = picks_folder(workspace, study) / key.hexdigest()
             answers.append((run, answer))
-            if not _is_sound(answer):
+            if workspace.read_cached(answer) is None:
                 wanted.write_ipc(scratch / str(number))
                 jobs.append(PickJob(run, kinds, scratch / str(number), answer))
         steps.map("Picking prices", pick_run, workspace, jobs)
@@ -72,7 +65,7 @@ def pick_prices(
 
     def candidates(kind: str) -> Iterator[pl.DataFrame]:
         for run, answer in answers:
-            rows = pl.read_ipc(answer.read_bytes()[:-SEAL_BYTES]).filter(pl.col("kind") == kind)
+            rows = pl.read_ipc(workspace.read_cached(answer) or b"").filter(pl.col("kind") == kind)
             if len(rows):
                 slot = plan.slots_of(plan.index[run.index_rows], rows["cell"].to_numpy()).astype(np.uint32)
                 yield rows.drop("cell", "kind").with_columns(pl.col("file") + run.first_input, slot=slot)

@@ -85,12 +85,9 @@ class KnownFiles:
     """The files that need no second reading, as their size, inode and times have not moved. This is git's rule."""
 
     def __init__(self, workspace: Workspace) -> None:
-        self.workspace, self.path = workspace, workspace.cache / "files.json"
-        try:
-            known = json.loads(self.path.read_bytes())
-            self.reads = {name: FileRead(Receipt(**receipt), stamp) for name, (receipt, stamp) in known.items()}
-        except (OSError, ValueError, TypeError):
-            self.reads = {}
+        self.workspace, self.path = workspace, workspace.cache / "files"
+        known = json.loads(workspace.read_cached(self.path) or b"{}")
+        self.reads = {name: FileRead(Receipt(**receipt), stamp) for name, (receipt, stamp) in known.items()}
 
     def receipt(self, path: Path) -> Receipt | None:
         read = self.reads.get(str(path))
@@ -101,7 +98,7 @@ class KnownFiles:
         if reads:
             self.reads |= {read.receipt.request: read for read in reads}
             known = {name: (read.receipt.model_dump(mode="json"), read.stamp) for name, read in self.reads.items()}
-            self.workspace.write(self.path, json.dumps(known).encode(), durable=False)
+            self.workspace.write_cached(self.path, json.dumps(known).encode())
 
 
 def file_receipts(workspace: Workspace, receipts: Sequence[Receipt]) -> None:

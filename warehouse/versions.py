@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+import polars as pl
 from pydantic import ValidationError
 
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.records import Manifest, Publication
+from oddsaudit.schemas.tables import TABLES
 from oddsaudit.warehouse.raw import sha256_of
 from oddsaudit.warehouse.workspace import Workspace, move_into_place
 
@@ -38,10 +40,22 @@ class Shelf:
     def latest(self) -> str | None:
         return next((entry.version for entry in reversed(self.log()) if entry.moves_latest), None)
 
+    def held(self) -> set[str]:
+        """The versions that are published, and not pruned."""
+        return {entry.version for entry in self.log() if self._has_files(entry.version)}
+
     def holds(self, version: str) -> bool:
-        """Whether a version is published, and not pruned."""
-        whole = all((self.folder / version / name).exists() for name in (REPORT, DATABASE, MANIFEST))
-        return whole and any(entry.version == version for entry in self.log())
+        return self._has_files(version) and any(entry.version == version for entry in self.log())
+
+    def _has_files(self, version: str) -> bool:
+        return all((self.folder / version / name).exists() for name in (REPORT, DATABASE, MANIFEST))
+
+    def first_entries(self, *more: Publication) -> list[Publication]:
+        """Each version's first entry, oldest first."""
+        first: dict[str, Publication] = {}
+        for entry in [*self.log(), *more]:
+            first.setdefault(entry.version, entry)
+        return list(first.values())
 
     def find(self, name: str | None = None) -> str:
         """The version that a name or its first characters mean; the latest by default."""
@@ -68,17 +82,25 @@ class Shelf:
         except ValidationError:
             raise AuditError(f"{path} is damaged. Restore it from a backup.") from None
 
+    def history(self, *more: Publication) -> pl.DataFrame:
+        """The headline figures of each version, in the order in which they were first published."""
+        rows = [
+            {"version": entry.version, "published_at": entry.time, "as_of": entry.as_of, "is_whole": entry.moves_latest}
+            | figures
+            for entry in self.first_entries(*more)
+            for figures in entry.headline
+        ]
+        return pl.DataFrame(rows, schema=TABLES["history"].empty().schema)
+
     def shelve(self, draft: Path, version: str) -> None:
         # A folder that the log does not name was left by a killed run.
         shutil.rmtree(self.folder / version, ignore_errors=True)
-        for path in draft.iterdir():
-            path.chmod(path.stat().st_mode & ~0o222)
         move_into_place(draft, self.folder / version)
 
-    def publish(self, version: str, as_of: datetime, moves_latest: bool, is_rebuilt: bool) -> bool:
-        """Log a shelved version, unless that would say nothing new. Returns whether it did."""
+    def publish(self, version: str, as_of: datetime, moves_latest: bool, headline: pl.DataFrame | None) -> bool:
+        """Log a shelved version, unless that would say nothing new. `headline` comes with one that was just built."""
         log = self.log()
-        is_news = is_rebuilt or (moves_latest and version != self.latest())
+        is_news = headline is not None or (moves_latest and version != self.latest())
         if is_news:
             entry = Publication(
                 version=version,
@@ -86,6 +108,7 @@ class Shelf:
                 as_of=as_of,
                 moves_latest=moves_latest,
                 manifest_sha256=sha256_of(self.folder / version / MANIFEST),
+                headline=[] if headline is None else headline.to_dicts(),
             )
             lines = "".join(entry.model_dump_json() + "\n" for entry in [*log, entry])
             self.workspace.write(self.folder / "log.jsonl", lines.encode())

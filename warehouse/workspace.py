@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import xxhash
 from filelock import FileLock, Timeout
 
 from oddsaudit.schemas.errors import AuditError
@@ -21,6 +22,7 @@ log = logging.getLogger("oddsaudit")
 @dataclass(frozen=True)
 class Workspace:
     root: Path
+    archive: Path | None = None  # another workspace's raw/, to rebuild from
 
     @classmethod
     def at(cls, folder: str | os.PathLike[str] | None) -> "Workspace":
@@ -36,7 +38,7 @@ class Workspace:
 
     @property
     def raw(self) -> Path:
-        return self.root / "raw"
+        return self.archive or self.root / "raw"
 
     @property
     def lake(self) -> Path:
@@ -93,6 +95,15 @@ class Workspace:
     def write(self, target: Path, content: bytes, durable: bool = True) -> None:
         with self.replacing(target, durable) as path:
             path.write_bytes(content)
+
+    def write_cached(self, target: Path, content: bytes) -> None:
+        self.write(target, content + xxhash.xxh3_64_digest(content), durable=False)
+
+    def read_cached(self, path: Path) -> bytes | None:
+        """None where the file is missing or damaged."""
+        sealed = path.read_bytes() if path.exists() else b""
+        content = sealed[:-8]
+        return content if xxhash.xxh3_64_digest(content) == sealed[-8:] else None
 
 
 def move_into_place(source: Path, target: Path, durable: bool = True) -> None:

@@ -21,3 +21,7 @@ Mirror = Annotated[
 DryRun = Annotated[
     bool, typer.Option("--dry-run", help="Show cutoffs, sample picks and status counts; publish nothing.")
 ]
+Dask = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Spread ingest and picking over this Dask scheduler's workers.")
+]
+Version = Annotated[str | None, typer.Option(help="A version's name, or its start. Default: the latest.")]

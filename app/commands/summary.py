@@ -67,7 +67,7 @@ def show_scores(results: Results, as_json: bool) -> None:
 
 def _points(row: dict[str, Any], name: str) -> str:
     estimate, low, high = (row[f"{name}{end}_pp"] for end in ("", "_lo", "_hi"))
-    return f"{estimate:+z.1f}" + ("" if low is None else f" ({low:+z.1f} to {high:+z.1f})")
+    return f"{estimate:+z.1f}" + ("" if low is None else f" ({max(low, -100):+z.1f} to {min(high, 100):+z.1f})")
 
 
 def _bias_table(terminal: Terminal, bias: pl.DataFrame, labels: list[str]) -> None:
@@ -97,8 +97,10 @@ def _headline(terminal: Terminal, results: Results, bias: pl.DataFrame) -> None:
     segments = results.bias_by_segment.join(shown, on=shown.columns, how="semi", maintain_order="left")
     if results.version is None and len(segments):
         _bias_table(terminal, segments, ["forecaster", "split", "segment"])
-    if len(results.overround.filter(pl.col("covered_share") > 0.5)):
-        terminal.say("The questions cover every answer of their events, so overall bias is near zero by construction.")
+    if covering := results.overround.filter(pl.col("covered_share") > 0.5)["forecaster"].unique().sort().to_list():
+        whose = "" if set(bias["forecaster"]) <= set(covering) else f" of {', '.join(covering[:10])}"
+        terminal.say(f"The questions{whose} cover every answer of their events, so overall bias is near zero by")
+        terminal.say("construction. Bias by side says more.")
         if results.version and len(sides := segments.filter(split="side", horizon=bias["horizon"][-1])):
             _bias_table(terminal, sides.rename({"segment": "side"}), ["forecaster", "horizon", "side"])
     terminal.say(SIGN_CONVENTION)
@@ -132,5 +134,5 @@ def _cautions(terminal: Terminal, results: Results) -> None:
         for _, file, line, reason in rejects.head(3).rows():
             terminal.say(f"  {file}{f', line {line}' if line else ''}: {reason}")
     for topic, text in results.notes.rows():
-        if topic not in ("override", "exclusion", "unchecked"):
+        if topic not in ("override", "exclusion", "unchecked", "venue"):
             terminal.say(f"Matched nothing: {text}" if topic == "unmatched" else text, "yellow")

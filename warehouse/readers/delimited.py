@@ -2,15 +2,17 @@
 
 import csv
 import io
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import cast
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
+from numpy.typing import NDArray
 from pyarrow import csv as arrow_csv
 
 from oddsaudit.schemas.errors import AuditError
@@ -20,15 +22,19 @@ from oddsaudit.warehouse.readers.rows import (
     LINES_ABOVE_HEADER,
     LONGEST_LINE,
     MOST_COLUMNS,
-    UNREAD,
+    NONE_UNREAD,
     Rows,
     find_header,
     header_merit,
+    in_lines,
+    refuse_second_header,
+    stacked_table,
     without_blank_rows,
 )
 
 DELIMITERS = ",\t;|"
 HEAD_CHARACTERS = 1 << 18
+csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
 
 
 @dataclass(frozen=True)
@@ -40,7 +46,7 @@ class Layout:
 
 def read_delimited(path: Path, keys: Parsing, expected: set[str]) -> Iterator[Rows]:
     try:
-        yield from _batches(path, keys, _layout(path, keys, expected))
+        yield from _batches(path, keys, _layout(path, keys, expected), expected)
     except (UnicodeError, pa.ArrowInvalid) as error:
         if isinstance(error, UnicodeError) or "UTF8" in str(error):
             raise AuditError(
@@ -55,7 +61,9 @@ def read_delimited(path: Path, keys: Parsing, expected: set[str]) -> Iterator[Ro
 
 
 def _layout(path: Path, keys: Parsing, expected: set[str]) -> Layout:
+    above = keys.lines[0] - 1 if keys.lines else 0
     with path.open(encoding=keys.encoding, newline="") as file:
+        deque(islice(iter(lambda: file.readline(LONGEST_LINE), ""), above), maxlen=0)
         head = file.read(HEAD_CHARACTERS).removeprefix("\ufeff")
     if not head.strip():
         raise AuditError("it is empty. A table needs at least its header.")
@@ -63,30 +71,25 @@ def _layout(path: Path, keys: Parsing, expected: set[str]) -> Layout:
         raise UnicodeError
     layouts = []
     for delimiter in [keys.delimiter] if keys.delimiter else [mark for mark in DELIMITERS if mark in head] or [","]:
-        reader = csv.reader(io.StringIO(head[: csv.field_size_limit()], newline=""), delimiter=delimiter)
-        lines = [(row, reader.line_num) for row in islice(reader, LINES_ABOVE_HEADER)]
-        layouts.append(Layout(delimiter, *lines[find_header([row for row, _ in lines], expected)]))
+        reader = csv.reader(io.StringIO(head, newline=""), delimiter=delimiter)
+        rows = [(row, above + reader.line_num) for row in islice(reader, LINES_ABOVE_HEADER)]
+        rows = [(row, line) for row, line in rows if line <= max([*keys.lines[1:], above + 1]) or not keys.lines[1:]]
+        layouts.append(Layout(delimiter, *rows[find_header([row for row, _ in rows], expected)]))
     layout = max(layouts, key=lambda layout: header_merit(layout.header, expected))
-    if len(layout.header) > MOST_COLUMNS or len(layout.delimiter.join(layout.header)) >= csv.field_size_limit():
-        raise AuditError(f"its header is past the limit of {MOST_COLUMNS:,} columns or 128 KiB. Is it a table?")
+    if len(layout.header) > MOST_COLUMNS or sum(map(len, layout.header)) > HEAD_CHARACTERS // 2:
+        raise AuditError(
+            f"its header is past the limit of {MOST_COLUMNS:,} columns or 128 KiB. Is a quote never closed?"
+        )
     return layout
 
 
-def _batches(path: Path, keys: Parsing, layout: Layout) -> Iterator[Rows]:
+def _batches(path: Path, keys: Parsing, layout: Layout, expected: set[str]) -> Iterator[Rows]:
     names = distinct_names(layout.header)
     ragged: list[arrow_csv.InvalidRow] = []
 
     def set_aside(row: arrow_csv.InvalidRow) -> str:
         ragged.append(row)
         return "skip"
-
-    def unread(rows: list[arrow_csv.InvalidRow], lines: list[int]) -> pl.DataFrame:
-        reasons = [
-            (line, f"it has {row.actual_columns} cells where the header has {row.expected_columns}")
-            for row, line in zip(rows, lines, strict=True)
-            if row.text.strip(f" \t{layout.delimiter}")
-        ]
-        return pl.DataFrame(reasons, schema=UNREAD, orient="row")
 
     # The header is read as a row, so that a table with nothing under it is no special case.
     skipped = layout.header_line - 1 - sum(name.count("\n") for name in layout.header)
@@ -102,9 +105,12 @@ def _batches(path: Path, keys: Parsing, layout: Layout) -> Iterator[Rows]:
             column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
         ),
     )
-    record, line = skipped + 1, skipped + 1  # Arrow numbers records, and a quoted cell may hold line breaks
-    for batch in reader:
-        frame = cast(pl.DataFrame, pl.from_arrow(batch))
+    record = line = skipped + 1  # Arrow numbers records, and a quoted cell may hold line breaks
+    wanted = in_lines(keys) & (pl.col(LINE) > layout.header_line)
+    for batch in chain(reader, [None]):
+        if batch is None and not ragged:
+            break
+        frame = cast(pl.DataFrame, pl.from_arrow(reader.schema.empty_table() if batch is None else batch))
         taken = 0
         while taken < len(ragged) and ragged[taken].number <= record + len(frame) + taken:
             taken += 1
@@ -113,16 +119,48 @@ def _batches(path: Path, keys: Parsing, layout: Layout) -> Iterator[Rows]:
         is_bad[[row.number - record for row in bad]] = True
         heights = np.ones(len(is_bad), dtype=np.int64)
         heights[is_bad] += np.array([row.text.count("\n") for row in bad], dtype=np.int64)
-        heights[~is_bad] += _line_breaks(batch, frame)
+        heights[~is_bad] += 0 if batch is None else _line_breaks(batch, frame)
         lines = line + np.cumsum(heights) - heights
+        if line == record and heights.sum() > len(heights):
+            _refuse_stray_quotes(path, keys, layout)
         record, line = record + len(is_bad), line + int(heights.sum())
-        frame = frame.with_columns(pl.Series(LINE, lines[~is_bad], pl.UInt32)).filter(pl.col(LINE) > layout.header_line)
-        yield Rows(without_blank_rows(frame, names), unread(bad, lines[is_bad].tolist()))
-    if ragged:
-        yield Rows(frame.clear(), unread(ragged, [line + row.number - record for row in ragged]))
+        frame = without_blank_rows(frame.with_columns(pl.Series(LINE, lines[~is_bad], pl.UInt32)).filter(wanted), names)
+        refuse_second_header(frame, names, expected)
+        yield Rows(frame, _unread(bad, lines[is_bad], wanted, layout) if bad else NONE_UNREAD)
 
 
-def _line_breaks(batch: pa.RecordBatch, frame: pl.DataFrame) -> "np.ndarray | int":
+def _unread(
+    rows: list[arrow_csv.InvalidRow], lines: NDArray[np.int64], wanted: pl.Expr, layout: Layout
+) -> pl.DataFrame:
+    ragged = pl.DataFrame(
+        {LINE: lines, "text": [row.text for row in rows], "cells": [row.actual_columns for row in rows]}
+    )
+    ragged = ragged.filter(wanted, pl.col("text").str.strip_chars(f" \t{layout.delimiter}") != "")
+    # Words alone, then a row of the same new width that holds a number, are the top of another table.
+    has_number = pl.col("text").str.contains(r"(^|\W)\d+(\W|$)")
+    continues = (pl.col(LINE).diff(-1) == -1) & (pl.col("cells").diff(-1) == 0) & has_number.shift(-1)
+    for (line,) in ragged.filter(pl.col("cells") > 1, ~has_number, continues).select(LINE).head(1).rows():
+        raise stacked_table(line)
+    reason = pl.format("it has {} cells where the header has {}", "cells", len(layout.header))
+    return ragged.select(line=pl.col(LINE).cast(pl.UInt32), reason=reason)
+
+
+def _refuse_stray_quotes(path: Path, keys: Parsing, layout: Layout) -> None:
+    """A cell spans lines. Arrow would let a stray quote swallow rows that way; Python's strict reader does not."""
+    with path.open(encoding=keys.encoding, newline="") as file:
+        deque(islice(file, layout.header_line), maxlen=0)
+        reader, start = csv.reader(file, delimiter=layout.delimiter, strict=True), 0
+        try:
+            for _ in reader:
+                start = reader.line_num
+        except csv.Error:
+            raise AuditError(
+                f'the row at line {layout.header_line + start + 1} has a quote (") that is never closed, or is closed '
+                "in the middle of a cell. Remove it, or double it inside a quoted cell."
+            ) from None
+
+
+def _line_breaks(batch: pa.RecordBatch, frame: pl.DataFrame) -> NDArray[np.uint32] | int:
     broken = [
         name
         for name, column in zip(frame.columns, batch.columns, strict=True)

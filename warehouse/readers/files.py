@@ -100,6 +100,8 @@ def read_rows(path: Path, name: str, keys: Parsing, expected: set[str], scratch:
     with naming(name):
         path, suffix = unpack(path, name, keys.member, scratch)
         reader = READERS.get(suffix, read_delimited)
+        if keys.lines and reader not in (read_delimited, read_excel):
+            raise AuditError("`lines` applies only to text tables and workbooks. Choose rows with `sql`.")
         if reader is read_excel and zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as book:
                 if sum(entry.file_size for entry in book.infolist()) > unpacked_limit(path):

@@ -13,7 +13,7 @@ from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.sources import Parsing
 from oddsaudit.transforms.mapping import LINE, REPEAT, TEXT_ROLES, distinct_names, plain
 from oddsaudit.warehouse.engine import connect, literal, quoted, seal
-from oddsaudit.warehouse.readers.rows import BATCH_ROWS, UNREAD, Rows
+from oddsaudit.warehouse.readers.rows import BATCH_ROWS, NONE_UNREAD, Rows
 
 # A text column takes the first type whose pattern all of its cells fit. A leading zero marks an id, so it fits none.
 TYPES = {
@@ -41,8 +41,9 @@ def run_query(batches: Iterator[Rows], name: str, keys: Parsing, scratch: Path) 
                 made += len(frame)
                 kept = kept | lines.is_in(frame[LINE].implode())
                 yield Rows(frame)
-        except duckdb.Error as error:
-            raise AuditError(f"{name}: the study's `sql` failed: {error}") from None
+        except (duckdb.Error, OSError) as error:  # Arrow raises the latter for a failure after the first rows
+            hint = " A word that marks a blank belongs under `missing`." * ("Could not convert" in str(error))
+            raise AuditError(f"{name}: the study's `sql` failed.{hint}\n{error}") from None
         dropped = len(lines) - (int(kept.sum()) if LINE in results.schema.names else min(made, len(lines)))
         last = _numbered(cast(pl.DataFrame, pl.from_arrow(results.schema.empty_table())), lines, keys)
         yield Rows(last, unread, added=made + dropped - len(lines), dropped=dropped)
@@ -52,7 +53,7 @@ def _load(
     engine: duckdb.DuckDBPyConnection, batches: Iterator[Rows], name: str, keys: Parsing
 ) -> tuple[pl.Series, pl.DataFrame]:
     """Make `file`. Returns the line of each of its rows, and the lines that were not rows."""
-    lines, unread = list[pl.Series](), [pl.DataFrame(schema=UNREAD)]
+    lines, unread = list[pl.Series](), [NONE_UNREAD]
     for rows in batches:
         frame = rows.frame.drop(LINE)
         names = [column.partition(REPEAT)[0].strip() or f"column{place}" for place, column in enumerate(frame.columns)]

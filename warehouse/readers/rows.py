@@ -1,17 +1,21 @@
 """What every reader yields, and the limits that they share."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
 
-from oddsaudit.transforms.mapping import plain
+from oddsaudit.schemas.errors import AuditError
+from oddsaudit.schemas.sources import Parsing
+from oddsaudit.transforms.cells import OUTCOME_WORDS
+from oddsaudit.transforms.mapping import LINE, plain
 
 BATCH_ROWS = 500_000
 LONGEST_LINE = 8 << 20
 MOST_COLUMNS = 10_000
 LINES_ABOVE_HEADER = 50
-UNREAD = {"line": pl.UInt32, "reason": pl.String}
+NONE_UNREAD = pl.DataFrame(schema={"line": pl.UInt32, "reason": pl.String})
 
 
 @dataclass
@@ -19,7 +23,7 @@ class Rows:
     """A batch of a table's rows with their LINE, and the lines that were not rows of it."""
 
     frame: pl.DataFrame
-    unread: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=UNREAD))
+    unread: pl.DataFrame = field(default_factory=lambda: NONE_UNREAD)
     added: int = 0
     dropped: int = 0
 
@@ -51,3 +55,35 @@ def without_blank_rows(frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFram
     if not frame.select(blank(names[0]).any()).item():
         return frame
     return frame.filter(~pl.all_horizontal(map(blank, names)))
+
+
+def in_lines(keys: Parsing) -> pl.Expr:
+    """Whether a row lies within the study's `lines`."""
+    first, last, *_ = [*(keys.lines or [1]), 2**32 - 1]
+    return pl.col(LINE).is_between(first, last)
+
+
+def stacked_table(line: int) -> AuditError:
+    return AuditError(
+        f"line {line} looks like the header of a second table. Move that table to a file of its own, "
+        f"or choose one: lines = [1, {line - 1}] or lines = [{line}]."
+    )
+
+
+def refuse_second_header(frame: pl.DataFrame, names: Sequence[str], expected: set[str]) -> None:
+    """Rows below another header may hold the right kinds of value under the wrong names, and so read without fault."""
+    wordy = r"\p{L}{2}|^\s*\p{L}\s*$"
+    sample = frame.head(20).select(pl.col(names).str.contains(wordy).mean())
+    numeric = [column.name for column in sample if (column.item() or 0) < 0.5 and frame[column.name].head(20).count()]
+    if not numeric:
+        return
+    suspects = frame.with_columns(pl.col(LINE).diff().fill_null(1).alias("__gap")).filter(
+        pl.col(numeric[-1]).str.contains(wordy)
+    )
+    header, known = [plain(name) for name in names], expected | {plain(name) for name in names}
+    for *row, line, gap in suspects.select(*names, LINE, "__gap").unique(names, maintain_order=True).head(1000).rows():
+        words = [plain(cell or "") for cell in row]
+        filled = [word for word in words if word]
+        is_data = any(word in OUTCOME_WORDS or not re.search(r"[^\W\d]", word) for word in filled)
+        if words != header and len(filled) > 1 and not is_data and (gap > 1 or known.intersection(filled)):
+            raise stacked_table(line)

@@ -21,8 +21,12 @@ from oddsaudit.warehouse.readers.rows import (
     Rows,
     find_header,
     header_merit,
+    in_lines,
+    refuse_second_header,
     without_blank_rows,
 )
+
+DEEPEST_NESTING = 64
 
 
 def read_parquet(path: Path, keys: Parsing, expected: set[str]) -> Iterator[Rows]:
@@ -52,9 +56,12 @@ def read_excel(path: Path, keys: Parsing, expected: set[str]) -> Iterator[Rows]:
         }
     except fastexcel.FastExcelError as error:
         raise AuditError(f"it cannot be read as a workbook: {str(error).splitlines()[0]}") from None
-    frames = {name: _with_errors(*sheet) for name, sheet in sheets.items() if sheet[0].num_rows}
-    headers = {name: find_header(frame.head(LINES_ABOVE_HEADER).rows(), expected) for name, frame in frames.items()}
-    merits = {name: header_merit(frames[name].row(row), expected)[0] for name, row in headers.items()}
+    frames = {
+        name: _with_errors(*sheet).with_row_index(LINE, 1).filter(in_lines(keys)) for name, sheet in sheets.items()
+    }
+    frames = {name: frame for name, frame in frames.items() if len(frame) and frame.width > 1}
+    headers = {name: find_header(frame[:LINES_ABOVE_HEADER, 1:].rows(), expected) for name, frame in frames.items()}
+    merits = {name: header_merit(frames[name].row(row)[1:], expected)[0] for name, row in headers.items()}
     best = [name for name in merits if merits[name] == max(merits.values())]
     if len(best) != 1:
         raise AuditError(
@@ -63,12 +70,14 @@ def read_excel(path: Path, keys: Parsing, expected: set[str]) -> Iterator[Rows]:
             else "it is empty."
         )
     frame, header = frames[best[0]], headers[best[0]]
-    names = distinct_names([cell or "" for cell in frame.row(header)])
-    frame = frame.rename(dict(zip(frame.columns, names, strict=True))).with_row_index(LINE, 1)[header + 1 :]
+    names = distinct_names([cell or "" for cell in frame.row(header)[1:]])
+    frame = frame.rename(dict(zip(frame.columns[1:], names, strict=True)))[header + 1 :]
     # A date cell comes as a midnight. In a column that holds any other time of day, midnight is a time too.
     has_clock = pl.col(names).str.contains(r"^\d{4}-\d\d-\d\d \d\d:") & ~pl.col(names).str.ends_with(" 00:00:00")
     dates = pl.when(has_clock.any()).then(pl.col(names)).otherwise(pl.col(names).str.strip_suffix(" 00:00:00"))
-    yield Rows(without_blank_rows(frame.with_columns(dates), names))
+    frame = without_blank_rows(frame.with_columns(dates), names)
+    refuse_second_header(frame, names, expected)
+    yield Rows(frame)
 
 
 def _with_errors(batch: pa.RecordBatch, errors: object) -> pl.DataFrame:
@@ -112,5 +121,12 @@ def _lines(path: Path, keys: Parsing) -> Iterator[pl.DataFrame]:
             frame = pl.DataFrame({"text": batch}).with_row_index("line", first)
             if not (long := frame.filter(pl.col("text").str.len_chars() >= LONGEST_LINE)).is_empty():
                 raise AuditError(f"line {long['line'][0]} is longer than the limit of {LONGEST_LINE >> 20} MiB.")
+            unquoted = pl.col("text").str.replace_all(r'"(?:\\.|[^"\\])*"|[^\[\]{}"]+', "")
+            if not (
+                deep := frame.filter(pl.col("text").str.count_matches(r"[\[{]") > DEEPEST_NESTING).filter(
+                    unquoted.str.contains(rf"[\[{{]{{{DEEPEST_NESTING + 1}}}")
+                )
+            ).is_empty():
+                raise AuditError(f"line {deep['line'][0]} nests deeper than the limit of {DEEPEST_NESTING} levels.")
             first += len(batch)
             yield frame.with_columns(pl.col("text").str.strip_chars("\ufeff \t\r\n")).filter(pl.col("text") != "")

@@ -69,6 +69,7 @@ class _Work:
     def __init__(self, ledger: Ledger, groups: Groups, study: Study) -> None:
         self.ledger, self.groups, self.edges = ledger, groups, study.bin_edges()
         self.covered = answers_covered(ledger.questions, groups.of_question["event"], study)
+        self.has_cycles = ledger.questions["cycle"].drop_nulls().n_unique() > 1
         self.labels = ledger.series.select(pl.col("series").cast(pl.Int64).alias("cell"), pl.exclude("series"))
 
     def pairs(self, series: list[int]) -> pl.DataFrame:
@@ -89,6 +90,9 @@ class _Work:
             "calibration": [calibration_figures(pairs, self.edges)],
             "quote_quality": [calculate(sql("quote_quality"), quotes=quotes.drop("status"))],
         }
+        if self.has_cycles:
+            cycles = pairs.hstack(self.ledger.questions.select("cycle", "side")[pairs[ID]])
+            pieces["bias_across_cycles"] = [calculate(sql("bias_across_cycles"), pairs=cycles)]
         if len(self.covered):
             priced = self.grouped(rows.select("p", "source", "status", cell="series"), rows[ID]).filter(PRICED)
             pieces["overround"] = [calculate(sql("overround"), priced=priced, covered=self.covered)]
@@ -100,7 +104,9 @@ class _Work:
         pairs, count = self.pairs(series), len(self.groups.segments)
         bias, calibration = [], []
         for split in self.groups.splits:
-            segmented = pairs.with_columns(pl.col("cell") * count + split.gather(pairs[ID]))
+            segmented = pairs.with_columns(pl.col("cell") * count + split.part.gather(pairs[ID]))
+            if split.within_clusters:
+                segmented = segmented.with_columns(cluster="event")
             bias.append(bias_figures(segmented))
             calibration.append(calibration_figures(segmented, self.edges))
         pieces = {

@@ -1,0 +1,134 @@
+"""Commands that look at what a study has published."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from oddsaudit.commands import options
+
+if TYPE_CHECKING:
+    from oddsaudit.warehouse.versions import Shelf
+
+NamedVersion = Annotated[str | None, typer.Argument(help="A version's name, or its start.", show_default=False)]
+
+
+def shelf_of(study: str, workspace: Path | None) -> "Shelf":
+    from oddsaudit.flows.studies import study_name
+    from oddsaudit.warehouse.versions import Shelf
+    from oddsaudit.warehouse.workspace import Workspace
+
+    return Shelf(Workspace.at(workspace), study_name(study))
+
+
+def versions(study: options.Study, workspace: options.Workspace = None, json: options.Json = False) -> None:
+    """List a study's reports with their headline figures."""
+    from oddsaudit.commands.records import show_versions
+
+    show_versions(shelf_of(study, workspace), json)
+
+
+def diff(
+    study: options.Study,
+    before: NamedVersion = None,
+    after: NamedVersion = None,
+    workspace: options.Workspace = None,
+    json: options.Json = False,
+) -> None:
+    """Say what moved between two versions, and why. By default, the last two."""
+    from oddsaudit.commands.records import show_difference
+    from oddsaudit.flows.auditing import diff_versions
+
+    show_difference(diff_versions(shelf_of(study, workspace), before, after), json)
+
+
+def verify(
+    study: options.Study, version: NamedVersion = None, workspace: options.Workspace = None, json: options.Json = False
+) -> None:
+    """Rebuild a version from the raw archive alone, and compare. Exits 1 if it differs."""
+    from oddsaudit.commands.terminal import Terminal, progress
+    from oddsaudit.flows.auditing import verify_version
+    from oddsaudit.warehouse.steps import Steps
+
+    shelf, terminal = shelf_of(study, workspace), Terminal(json)
+    version = shelf.find(version)
+    problems = verify_version(shelf, version, Steps(progress))
+    verdict = "differs:" if problems else "is identical to its rebuild from the archive, and its files are intact."
+    terminal.say("\n  ".join([f"Version {version} {verdict}", *problems]))
+    terminal.finish({"version": version, "identical": not problems, "problems": problems})
+    raise typer.Exit(bool(problems))
+
+
+def explain(
+    study: options.Study,
+    question: Annotated[str, typer.Argument(help="A question's id, or words of its title.")],
+    version: options.Version = None,
+    workspace: options.Workspace = None,
+    json: options.Json = False,
+) -> None:
+    """Show how a question came by its prices, its outcome and its statuses."""
+    from oddsaudit.commands.records import show_explanations
+    from oddsaudit.commands.terminal import progress
+    from oddsaudit.flows.explaining import explain_question
+    from oddsaudit.warehouse.steps import Steps
+
+    shelf = shelf_of(study, workspace)
+    show_explanations(explain_question(shelf, shelf.find(version), question, Steps(progress)), json)
+
+
+def sql(
+    study: options.Study,
+    query: Annotated[str | None, typer.Argument(help="Without one, queries are read from standard input.")] = None,
+    version: options.Version = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, help="The most rows to print. Default: 1,000; all with --json.")
+    ] = None,
+    workspace: options.Workspace = None,
+    json: options.Json = False,
+) -> None:
+    """Query a version, read-only. The views `quotes` and `resolutions` hold the lake's full history."""
+    from oddsaudit.commands.querying import converse, show_answer
+    from oddsaudit.commands.terminal import progress
+    from oddsaudit.flows.auditing import querying
+    from oddsaudit.warehouse.steps import Steps
+
+    shelf = shelf_of(study, workspace)
+    if query is None and not sys.stdin.isatty():
+        query = sys.stdin.read().strip() or "SHOW TABLES"
+    with querying(shelf, shelf.find(version), query, Steps(progress)) as engine:
+        if query is None:
+            converse(engine, limit)
+        else:
+            show_answer(engine, query, limit, json)
+
+
+def prune(
+    study: options.Study,
+    keep: Annotated[
+        int, typer.Option(min=0, help="How many of the newest versions to keep. The latest always is.")
+    ] = 7,
+    yes: Annotated[bool, typer.Option("--yes", help="Remove without asking.")] = False,
+    workspace: options.Workspace = None,
+    json: options.Json = False,
+) -> None:
+    """Remove old versions and unused lake files, after showing them. raw/ is never touched."""
+    from oddsaudit.commands.terminal import Terminal
+    from oddsaudit.warehouse.pruning import find_surplus, remove
+
+    shelf, terminal = shelf_of(study, workspace), Terminal(json)
+    shelf.find()
+    with shelf.workspace.writing():
+        surplus = find_surplus(shelf, keep)
+        folders, size = [*surplus.versions, *surplus.parts], surplus.bytes
+        terminal.say("\n".join(map(str, folders)))
+        terminal.say(f"Old versions: {len(surplus.versions):,}. Unused parts of the lake: {len(surplus.parts):,}.")
+        terminal.say(f"Together they take {size / 1e6:,.1f} MB.")
+    agreed = bool(folders) and (yes or (sys.stdin.isatty() and typer.confirm("Remove them?", err=True)))
+    if agreed:
+        # The lock is not held while a person decides, so only what is still surplus goes.
+        with shelf.workspace.writing():
+            remove(shelf.workspace, surplus & find_surplus(shelf, keep))
+    terminal.say("Removed." if agreed else "Nothing was removed." + " Add --yes to remove them." * bool(folders))
+    names = {"versions": [path.name for path in surplus.versions], "parts": [path.name for path in surplus.parts]}
+    terminal.finish(names | {"bytes": size, "removed": agreed})

@@ -1,0 +1,116 @@
+"""Printing versions, differences and explanations."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from oddsaudit.commands.terminal import Terminal, shown
+from oddsaudit.schemas.units import SIGN_CONVENTION, STATUSES
+from oddsaudit.warehouse.versions import Shelf
+
+if TYPE_CHECKING:
+    from oddsaudit.flows.explaining import Explanation
+    from oddsaudit.warehouse.changes import Difference
+
+MOST_NAMED, MOST_SERIES = 30, 6
+
+
+def show_versions(shelf: Shelf, as_json: bool) -> None:
+    shelf.find()
+    terminal, latest, held, history = Terminal(as_json), shelf.latest(), shelf.held(), shelf.history()
+    figures = history.drop("published_at", "as_of", "is_whole").partition_by("version", as_dict=True, include_key=False)
+    listed, rows = [], list[tuple[object, ...]]()
+    for entry in shelf.first_entries():
+        headline = figures.get((entry.version,), pl.DataFrame()).to_dicts()
+        state = {
+            "latest": entry.version == latest,
+            "pruned": entry.version not in held,
+            "partial": not entry.moves_latest,
+        }
+        listed.append(
+            {"version": entry.version, "published_at": entry.time, "as_of": entry.as_of, **state, "headline": headline}
+        )
+        lead: tuple[object, ...] = (
+            entry.version,
+            entry.time,
+            ", ".join(name for name, holds in state.items() if holds),
+        )
+        # The last horizon is the nearest, where a study lists them as usual.
+        nearest = [row for row in headline if row["horizon"] == headline[-1]["horizon"]]
+        for row in nearest[:MOST_SERIES]:
+            labels = (row["forecaster"], row["horizon"], row["price_rule"])
+            rows.append((*lead, *labels, f"{row['n']:,}", f"{row['bias_pp']:+z.2f}", f"{row['brier']:.6f}"))
+            lead = ("", "", "")
+        if len(nearest) > MOST_SERIES or not nearest:
+            rows.append((*lead, f"({len(nearest) - MOST_SERIES} more)" if nearest else "(no pairs)", *[""] * 5))
+    if not as_json:
+        terminal.table(
+            ["version", "published (UTC)", "", "forecaster", "horizon", "price", "pairs", "bias", "Brier"], rows, None
+        )
+        terminal.say(f"{SIGN_CONVENTION} --json has every horizon.")
+    terminal.finish({"study": shelf.study, "latest": latest, "versions": listed})
+
+
+def show_difference(difference: "Difference", as_json: bool) -> None:
+    terminal, changes = Terminal(as_json), difference.changes
+    terminal.say(f"From {changes.before} to {changes.after}\n", "bold")
+
+    def moved(ends: tuple[float | None, float | None], form: str) -> str:
+        return " to ".join("none" if end is None else format(end, form) for end in ends)
+
+    def share(value: float | None, form: str) -> str:
+        return "" if value is None else format(value, form)
+
+    rows: list[tuple[str, ...]] = []
+    for series in changes.series:
+        label = f"{series.forecaster}, {series.horizon}, {series.price_rule}"
+        rows.append((label, moved(series.n, ","), moved(series.bias_pp, "+z.4f"), moved(series.brier, ".6f")))
+        rows += [
+            (f"  {cause.cause}", f"{cause.questions:,}", share(cause.bias_pp, "+z.4f"), share(cause.brier, "+z.6f"))
+            for cause in series.causes
+        ]
+    if rows:
+        terminal.table(["", "pairs", "bias", "Brier"], rows, most=200)
+    terminal.say(f"{SIGN_CONVENTION} The causes' shares add up to each change." if rows else "No pair changed.")
+    weights = difference.questions.group_by("cause", "namespace", "question", "name").agg(pl.col("brier").abs().sum())
+    for (cause,), questions in weights.sort("cause", -pl.col("brier"), "name").group_by("cause", maintain_order=True):
+        terminal.say(f"\n{cause.capitalize()} ({len(questions):,}):", "bold")
+        terminal.say("\n".join(f"  {name}" for name in questions["name"].head(MOST_NAMED).sort()))
+        if len(questions) > MOST_NAMED:
+            terminal.say(f"  ... and {len(questions) - MOST_NAMED:,} that weigh less; --json has them all.")
+    for sentence in changes.other:
+        terminal.say(f"\n{sentence}")
+    terminal.finish(changes.model_dump() | {"questions": difference.questions})
+
+
+def show_explanations(explanations: list["Explanation"], as_json: bool) -> None:
+    terminal = Terminal(as_json)
+    for explanation in [] if as_json else explanations:
+        first = explanation.picks[0].row
+        terminal.say(f"{explanation.question} (in {explanation.namespace})", "bold")
+        for name in ("title", "event", "side", "rules", "note", "scheduled", "outcome", "resolved_at"):
+            if first[name] is not None:
+                terminal.say(f"  {name}: {shown(first[name])}")
+        terminal.say("\nWhat the inputs say of the outcome:" + " nothing.\n" * explanation.claims.is_empty())
+        _without_blank_columns(terminal, explanation.claims)
+        terminal.say("The outcome as published:")
+        _without_blank_columns(terminal, explanation.outcomes)
+        for pick in explanation.picks:
+            terminal.say(_verdict(pick.row), "bold" if pick.row["source"] else "")
+            _without_blank_columns(terminal, pick.quotes)
+        terminal.say("\nTimes are UTC.\n")
+    terminal.finish({"questions": [asdict(explanation) for explanation in explanations]})
+
+
+def _verdict(row: dict[str, Any]) -> str:
+    facts = "".join(
+        f", {name} {shown(row[name])}" for name in ("cutoff", "p", "y", "adjustment") if row[name] is not None
+    )
+    why = row["reason"] or f"{STATUSES[row['status']]}."
+    return f"{row['forecaster']} at {row['horizon']} ({row['price_rule']}){facts}. {row['status']}: {why}"
+
+
+def _without_blank_columns(terminal: Terminal, frame: pl.DataFrame) -> None:
+    if len(frame):
+        terminal.frame(frame.select(column for column in frame if column.null_count() < len(frame)))

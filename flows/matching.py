@@ -1,0 +1,37 @@
+"""`match`: adding proposals to a study's table of matches, and keeping what a person has already put there."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+
+from oddsaudit.flows.pipeline import Request, gather_inputs, ingest_and_analyse
+from oddsaudit.schemas.errors import AuditError
+from oddsaudit.transforms.mapping import LINE
+from oddsaudit.transforms.matches import ENDS
+from oddsaudit.transforms.proposals import propose_matches
+from oddsaudit.warehouse.readers.matches import match_table
+from oddsaudit.warehouse.steps import Steps
+
+
+def add_proposals(request: Request, output: Path, least_similarity: int, most_days: int, steps: Steps) -> pl.DataFrame:
+    """Returns the new proposals."""
+    if output.suffix.lower() != ".csv":
+        raise AuditError(f"{output}: `match` writes CSV. Give --output a name that ends in .csv.")
+    study = request.file.study.model_copy(update={"matches": None})
+    with request.workspace.writing() as workspace:
+        occasion, _ = gather_inputs(replace(request, file=replace(request.file, study=study)), steps)
+        questions = ingest_and_analyse(workspace, study, occasion, steps).ledger.questions
+        with workspace.draft() as scratch:
+            kept = [match_table(output, str(output), scratch).drop(LINE)] if output.exists() else []
+    if questions["namespace"].n_unique() < 2:
+        raise AuditError(f"Study '{study.name}' has one namespace, so there is nothing to match across.")
+    new = propose_matches(questions, least_similarity, most_days)
+    for table in kept:
+        new = new.join(table, on=ENDS, how="anti", maintain_order="left")
+    if len(new) or not kept:
+        table = pl.concat([*kept, new.cast(pl.String)], how="diagonal")
+        draft = output.with_name(f".{output.name}.draft")
+        table.select(pl.all().str.replace(r"^([=+\-@])", "'${1}")).write_csv(draft, include_bom=True)
+        draft.replace(output)
+    return new

@@ -1,0 +1,146 @@
+"""What moved between two versions, from their databases alone."""
+
+import json
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import polars as pl
+
+from oddsaudit.schemas.checks import CheckError
+from oddsaudit.schemas.records import Cause, Changes, SeriesChange
+from oddsaudit.schemas.tables import LEDGER, SERIES
+from oddsaudit.schemas.units import QUESTION_TEXTS
+from oddsaudit.transforms.causes import ADDED, REMOVED, RULE, attribute
+from oddsaudit.warehouse.database import attach
+from oddsaudit.warehouse.engine import fetch, quoted, sql
+
+STATE = ("status", "p", "y", "outcome", "cutoff", "quoted_at", "spread", "adjustment")
+FIGURES = ("n", "bias_pp", "brier")
+EXAMPLES = 20
+
+
+@dataclass(frozen=True)
+class Difference:
+    changes: Changes
+    questions: pl.DataFrame  # one row per changed pair and cause, with its share
+
+
+@dataclass(frozen=True)
+class _Side:
+    """What one version's small tables say."""
+
+    manifest: dict[str, str]
+    figures: pl.DataFrame  # for every series in the ledger; n is 0 where it has no pairs
+    columns: list[str]
+    rejects: int
+
+    @classmethod
+    def read(cls, engine: duckdb.DuckDBPyConnection, name: str) -> "_Side":
+        series = fetch(engine, f"FROM {name}.status_counts").select(SERIES).unique(maintain_order=True)
+        bias = fetch(engine, f"FROM {name}.bias").filter(weighting="equal").select(*SERIES, *FIGURES)
+        return cls(
+            dict(engine.execute(f"FROM {name}.manifest").fetchall()),
+            series.join(bias, on=SERIES, how="left", maintain_order="left").with_columns(pl.col("n").fill_null(0)),
+            engine.sql(f"FROM {name}.ledger").columns,
+            fetch(engine, f"SELECT count(*) FROM {name}.rejects").item(),
+        )
+
+    @property
+    def study(self) -> dict[str, Any]:
+        return tomllib.loads(self.manifest["study_text"])
+
+    @property
+    def hashes(self) -> set[str]:
+        return {member["receipt"]["sha256"] for member in json.loads(self.manifest["inputs"])}
+
+
+def compare_versions(engine: duckdb.DuckDBPyConnection, earlier: Path) -> Difference:
+    """From an earlier version's database to the one that the engine has attached as `results`."""
+    attach(engine, earlier, "earlier")
+    try:
+        old, new = _Side.read(engine, "earlier"), _Side.read(engine, "results")
+        changed = _changed_rows(engine, old, new)
+    finally:
+        engine.execute("DETACH earlier")
+    before, after = (
+        side.figures.select(*SERIES, pl.col(FIGURES).name.suffix(suffix))
+        for side, suffix in ((old, "_before"), (new, "_after"))
+    )
+    figures = after.join(before, on=SERIES, how="full", coalesce=True, maintain_order="left_right")
+    keys = sorted(key for key in old.study | new.study if old.study.get(key) != new.study.get(key))
+    questions = attribute(changed, figures, only_rules_changed=bool(keys) and old.hashes == new.hashes)
+    changes = Changes(
+        before=old.manifest["version"],
+        after=new.manifest["version"],
+        series=_series_changes(figures, questions, rules_changed=bool(keys)),
+        other=_other_changes(changed, old, new, keys),
+    )
+    return Difference(changes, questions)
+
+
+def _changed_rows(engine: duckdb.DuckDBPyConnection, old: _Side, new: _Side) -> pl.DataFrame:
+    extras = [name for name in new.columns if name in old.columns and name not in LEDGER.columns]
+    description = f"hash({', '.join(map(quoted, (*QUESTION_TEXTS, *extras)))})"
+    shared = old.figures.join(new.figures, on=SERIES).select(SERIES)
+    engine.register("shared_series", shared.to_arrow())
+    # A series that only one version has is described whole, not question by question.
+    alike = len(shared) == len(old.figures) == len(new.figures)
+    within = "" if alike else f"SEMI JOIN shared_series USING ({', '.join(SERIES)})" if len(shared) else "WHERE false"
+    for view, database in (("old_rows", "earlier"), ("new_rows", "results")):
+        engine.execute(f"""
+            CREATE OR REPLACE TEMP VIEW {view} AS
+            SELECT {", ".join(LEDGER.key)}, title, side, {description} AS description,
+                struct_pack({", ".join(STATE)}) AS state,
+                hash({", ".join((*LEDGER.key, *STATE))}, description) AS fingerprint
+            FROM {database}.ledger {within}
+        """)
+    name = pl.coalesce("title", "question")
+    with_side = pl.when(~name.str.contains(pl.col("side"), literal=True)).then(name + ": " + pl.col("side"))
+    return fetch(engine, sql("changed_rows")).with_columns(name=with_side.otherwise(name))
+
+
+def _series_changes(figures: pl.DataFrame, questions: pl.DataFrame, rules_changed: bool) -> list[SeriesChange]:
+    shares = questions.group_by(*SERIES, "cause", maintain_order=True).agg(
+        pl.when(pl.col("bias_pp", "brier").is_not_null().any()).then(pl.col("bias_pp", "brier").sum()),
+        questions=pl.len(),
+        examples=pl.col("name").head(EXAMPLES),
+    )
+    by_series, changes = shares.partition_by(SERIES, as_dict=True, include_key=False), []
+    for row in figures.to_dicts():
+        labels = {name: row[name] for name in SERIES}
+        ends = {name: (row[f"{name}_before"], row[f"{name}_after"]) for name in FIGURES}
+        causes = [Cause(**share) for share in by_series.get(tuple(labels.values()), shares.clear()).to_dicts()]
+        n_before, n_after = ends.pop("n")
+        if None in (n_before, n_after) and (count := n_before or n_after):
+            cause = RULE if rules_changed else ADDED if n_after else REMOVED
+            causes = [Cause(cause=cause, questions=count, bias_pp=None, brier=None, examples=[])]
+        for name, (before, after) in ends.items() if n_before and n_after else ():
+            if abs(sum(getattr(cause, name) for cause in causes) - (after - before)) > 1e-8:
+                raise CheckError("the diff", f"its causes do not add up to the change in {name} of {labels}")
+        if causes:
+            changes.append(SeriesChange(**labels, **ends, n=(n_before or 0, n_after or 0), causes=causes))
+    return changes
+
+
+def _other_changes(changed: pl.DataFrame, old: _Side, new: _Side, keys: list[str]) -> list[str]:
+    def named(rows: pl.DataFrame, what: str) -> str:
+        names = rows.unique(["namespace", "question"])["name"].sort()
+        listed = "; ".join(names.head(5)) + (f"; and {len(names) - 5:,} more" if len(names) > 5 else "")
+        return f"{what} ({len(names):,}): {listed}" if len(names) else ""
+
+    before, after = (pl.col(side).struct.field("status") for side in ("old", "new"))
+    unscored = changed.filter(before.ne_missing(after), before.ne_missing("scored"), after.ne_missing("scored"))
+    columns = sorted(set(old.columns) ^ set(new.columns))
+    releases = [json.loads(side.manifest["software"])["oddsaudit"] for side in (old, new)]
+    sentences = [
+        f"The study changed: {', '.join(keys)}." * bool(keys),
+        named(changed.filter("is_redescribed"), "Questions whose event, side, category or other description changed"),
+        named(unscored, "Questions that came, went or changed status without being scored"),
+        f"Columns came or went: {', '.join(columns)}." * bool(columns),
+        f"Unreadable rows went from {old.rejects:,} to {new.rejects:,}." * (old.rejects != new.rejects),
+        f"oddsaudit went from {releases[0]} to {releases[1]}." * (releases[0] != releases[1]),
+    ]
+    return [sentence for sentence in sentences if sentence]

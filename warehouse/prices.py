@@ -1,0 +1,67 @@
+"""The lake as analysts see it: every quote and every claim about an outcome, with the file and line of each."""
+
+from collections.abc import Sequence
+from typing import cast
+
+import duckdb
+import polars as pl
+
+from oddsaudit.schemas.columns import INSTANT
+from oddsaudit.schemas.stages import QUOTES, RESOLUTIONS, empty
+from oddsaudit.schemas.study import Study
+from oddsaudit.schemas.units import CERTAIN
+from oddsaudit.transforms.publishing import divided
+from oddsaudit.transforms.runs import INDEX, SERIES_KEYS
+from oddsaudit.warehouse.engine import literal, sql
+from oddsaudit.warehouse.ingest import Bundle
+from oddsaudit.warehouse.lake import Part
+from oddsaudit.warehouse.workspace import Workspace
+
+
+def add_lake_views(
+    engine: duckdb.DuckDBPyConnection,
+    workspace: Workspace,
+    study: Study,
+    bundles: Sequence[Bundle],
+    questions: Sequence[str] | None = None,
+) -> list[str]:
+    """Make the views `quotes` and `resolutions`, of all questions or some. Returns the files that they read."""
+    paths: list[str] = []
+    labels = {"run": pl.UInt64, "series": pl.UInt32, "namespace": pl.String, "first_input": pl.UInt32}
+    series, claims = [pl.DataFrame(schema=INDEX | labels)], [empty(RESOLUTIONS).with_columns(namespace=pl.lit(""))]
+    wanted = pl.lit(True) if questions is None else pl.col("question").is_in(questions)
+    for bundle in bundles:
+        part, source = cast(Part, Part.find(workspace, bundle.key)), study.sources[bundle.source]
+        namespace = pl.lit(source.question_namespace)
+        if part.has("resolutions"):
+            found = part.read("resolutions").filter(wanted)
+            claims.append(found.with_columns(pl.col("file") + bundle.first_input, namespace=namespace))
+        for run in range(part.summary.runs):
+            if len(index := part.read(f"index-{run}").with_row_index("series").filter(wanted)):
+                part.checked(f"quotes-{run}")
+                path = str(part.path(f"quotes-{run}"))
+                paths += [path] * (path not in paths)
+                own = {"run": paths.index(path), "namespace": namespace, "first_input": bundle.first_input}
+                series.append(index.with_columns(pl.col("forecaster").fill_null(source.name), **own).cast(labels))  # type: ignore[arg-type]
+
+    files = pl.Series([member.name for bundle in bundles for member in bundle.inputs], dtype=pl.String)
+    resolutions = pl.concat(claims, how="diagonal").select(
+        "namespace",
+        "question",
+        pl.col("outcome").cast(pl.String),
+        divided(pl.col("payout"), CERTAIN),
+        pl.col("resolved_at", "seen_at").cast(INSTANT),
+        pl.lit(files).gather(pl.col("file")).alias("file"),
+        "line",
+    )
+    engine.register("resolutions", resolutions.to_arrow())
+    engine.register("lake_series", pl.concat(series, how="diagonal").select(*labels, *SERIES_KEYS).to_arrow())
+    engine.register("lake_files", pl.DataFrame({"name": files}).with_row_index("file").to_arrow())
+    engine.register("lake_columns", empty(QUOTES).with_columns(run=pl.lit(0, pl.UInt64), series=0).to_arrow())
+    listed = ", ".join(map(literal, paths))
+    stored = f"SELECT *, file_index AS run FROM read_parquet([{listed}], union_by_name=true, hive_partitioning=false)"
+    engine.execute(
+        f"CREATE OR REPLACE TEMP VIEW lake_rows AS FROM lake_columns{f' UNION ALL BY NAME {stored}' * bool(paths)}"
+    )
+    engine.execute(sql("quotes"))
+    return paths

@@ -1,0 +1,173 @@
+"""A bundle of the Kalshi or Polymarket dump, streamed in batches. Trades are read with the markets as context."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from typing import cast
+
+import polars as pl
+import pyarrow.parquet as pq
+
+from oddsaudit.schemas.errors import AuditError
+from oddsaudit.schemas.records import Counts, Input
+from oddsaudit.schemas.sources import Source
+from oddsaudit.schemas.stages import Facts
+from oddsaudit.schemas.venues import NAMES
+from oddsaudit.transforms.venues import dumps, kalshi, polymarket
+from oddsaudit.transforms.venues.listings import IS_QUESTION, SIGHTINGS, Scope, changes, listing_facts
+from oddsaudit.warehouse.engine import connect
+from oddsaudit.warehouse.raw import checked_blob
+from oddsaudit.warehouse.readers.files import naming
+from oddsaudit.warehouse.readers.payloads import JsonPages
+from oddsaudit.warehouse.readers.venues import PARSERS, is_too_bad
+from oddsaudit.warehouse.workspace import Workspace
+
+BATCH_ROWS = 250_000
+Layout = tuple[str, ...]
+MARKETS = {"kalshi": dumps.KALSHI_MARKETS, "polymarket": dumps.POLYMARKET_MARKETS}
+TRADES = {"kalshi": [dumps.KALSHI_TRADES], "polymarket": [dumps.POLYMARKET_TRADES, dumps.LEGACY_TRADES]}
+
+
+def holds_trades(member: Input) -> bool:
+    """Bundles are made before any file is opened, so they go by the names that the dump gives its files and folders."""
+    path = PurePosixPath(member.name.lower())
+    return (
+        not any(word in path.name for word in ("markets", "blocks")) and "trades" in f"{path.parent.name}/{path.name}"
+    )
+
+
+@dataclass(frozen=True)
+class File:
+    place: int
+    name: str
+    path: Path
+    layout: Layout
+
+    def batches(self) -> Iterator[pl.DataFrame]:
+        names, line = (*self.layout, *dumps.ALSO_READ.get(self.layout, ())), 1
+        with naming(self.name):
+            file = pq.ParquetFile(self.path, pre_buffer=False, page_checksum_verification=True)
+            present = [name for name in names if name in file.schema_arrow.names]
+            for batch in file.iter_batches(BATCH_ROWS, columns=present, use_threads=False):
+                batch.validate(full=True)
+                rows = cast(pl.DataFrame, pl.from_arrow(batch)).with_row_index("line", line)
+                line += len(rows)
+                yield dumps.normalised(rows.with_columns(file=pl.lit(self.place, pl.UInt32)), names)
+
+
+def _opened(workspace: Workspace, kind: str, inputs: Sequence[Input]) -> list[File]:
+    layouts = [MARKETS[kind], *TRADES[kind], *([dumps.BLOCKS] if kind == "polymarket" else [])]
+    files = []
+    for place, member in enumerate(inputs):
+        path = checked_blob(workspace, member.receipt)
+        with naming(member.name):
+            columns = set(pq.read_schema(path).names)
+            if (layout := next((layout for layout in layouts if columns >= set(layout)), None)) is None:
+                raise AuditError(
+                    f"it is not a table of the {NAMES[kind]} dump, whose markets have {', '.join(MARKETS[kind])}. "
+                    'Leave it out of `path`, or read it with kind = "table".'
+                )
+        files.append(File(place, member.name, path, layout))
+    return files
+
+
+def _batches(files: Sequence[File], layout: Layout) -> Iterator[pl.DataFrame]:
+    """The dump's files are small, so a batch spans many."""
+    waiting, size = list[pl.DataFrame](), 0
+    for file in files:
+        for rows in file.batches() if file.layout == layout else ():
+            waiting.append(rows)
+            if (size := size + len(rows)) >= BATCH_ROWS:
+                yield pl.concat(waiting, rechunk=True)
+                waiting, size = [], 0
+    if waiting:
+        yield pl.concat(waiting, rechunk=True)
+
+
+class _Markets:
+    """The markets that a source chooses, and the names by which trades call them."""
+
+    def __init__(self, source: Source, files: Sequence[File]) -> None:
+        scope, is_kalshi = Scope.of(source), source.kind == "kalshi"
+        with connect() as engine:
+            blank = JsonPages(engine, []).rows("", None, kalshi.MARKET if is_kalshi else polymarket.MARKET)
+        parse = dumps.kalshi_sightings if is_kalshi else dumps.polymarket_sightings
+        sightings, assets, self.read = [SIGHTINGS.to_frame()], [], 0
+        for rows in _batches(files, MARKETS[source.kind]):
+            self.read += len(rows)
+            # Labels do not change, so they narrow each batch. Dates wait until every sighting is in.
+            seen = PARSERS[source.kind].link(parse(rows, blank))
+            sightings.append(seen := scope.choose(seen, ignoring=["dates"]))
+            if not is_kalshi:
+                assets.append(dumps.polymarket_assets(rows).join(seen, on="question", how="semi"))
+        if not self.read:
+            raise AuditError(
+                f"Source '{source.name}': `path` matches none of the dump's markets. Add markets/*.parquet."
+            )
+        self.chosen = scope.choose(changes(pl.concat(sightings)))
+        self.names = self.chosen.filter(IS_QUESTION).select("question").unique()
+        if not is_kalshi:
+            self.names = (
+                pl.concat(assets).join(self.names, on="question").sort("question").unique("asset", keep="first")
+            )
+
+
+class _Blocks:
+    """Times of blocks. There are tens of millions, so only the files that a batch of trades needs are held."""
+
+    def __init__(self, files: Sequence[File]) -> None:
+        self.files = [file for file in files if file.layout == dumps.BLOCKS]
+        self.held: dict[File, pl.DataFrame] = {}
+
+    @cached_property
+    def ranges(self) -> dict[File, tuple[int | None, int | None]]:
+        ranges = {}
+        for file in self.files:
+            with naming(file.name):
+                column = cast(pl.DataFrame, pl.from_arrow(pq.read_table(file.path, columns=["block_number"])))
+            numbers = pl.col("block_number").cast(pl.UInt32, strict=False)
+            ranges[file] = column.select(low=numbers.min(), high=numbers.max()).row(0)
+        return ranges
+
+    def times(self, blocks: pl.Series) -> pl.DataFrame:
+        blocks = blocks.drop_nulls().unique()
+        found, held = [pl.DataFrame(schema={"block_number": pl.UInt32, "block_time": pl.Int64})], {}
+        for file, (low, high) in self.ranges.items():
+            if low is not None and high is not None and blocks.is_between(low, high).any():
+                if (times := self.held.get(file)) is None:
+                    times = pl.concat(file.batches()).select(
+                        pl.col("block_number").cast(pl.UInt32, strict=False), block_time="timestamp"
+                    )
+                held = {file: times}
+                found.append(times.filter(pl.col("block_number").is_in(blocks.implode())))
+        self.held = held
+        return pl.concat(found).group_by("block_number").max()
+
+
+def dump_facts(
+    workspace: Workspace, source: Source, inputs: Sequence[Input], context: Sequence[Input]
+) -> Iterator[Facts]:
+    files = _opened(workspace, source.kind, inputs)
+    tables = _opened(workspace, source.kind, context) if context else files
+    markets, blocks = _Markets(source, tables), _Blocks(tables)
+    if not context:
+        yield listing_facts(markets.chosen, markets.read, source)
+    elif stray := [file.name for file in files if file.layout not in TRADES[source.kind]]:
+        raise AuditError(f"{stray[0]}: it is named as trades, but holds markets or blocks. Rename it.")
+    counts = Counts()
+    for layout in TRADES[source.kind]:
+        for rows in _batches(files, layout):
+            if source.kind == "kalshi":
+                facts = dumps.kalshi_trades(rows, markets.names)
+            else:
+                fills = dumps.polymarket_fills(rows, markets.names)
+                facts = dumps.polymarket_trades(fills, blocks.times(fills.drop_nulls("question")["block_number"]))
+            counts += facts.counts
+            if len(facts.rejects) and is_too_bad(counts.rejected, counts.read - counts.dropped):
+                file, line, reason = facts.rejects.row(0)
+                raise AuditError(
+                    f"{inputs[file].name}: too many trades cannot be read, such as row {line}: {reason}. "
+                    "Check that `path` matches all of the dump's folders."
+                )
+            yield facts

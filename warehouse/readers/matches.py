@@ -1,0 +1,47 @@
+"""The table of matches that a person confirms."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+
+from oddsaudit.schemas.errors import AuditError
+from oddsaudit.schemas.records import Input
+from oddsaudit.schemas.sources import Parsing
+from oddsaudit.transforms.cells import texts
+from oddsaudit.transforms.mapping import LINE, plain
+from oddsaudit.transforms.matches import ENDS
+from oddsaudit.warehouse.raw import checked_blob
+from oddsaudit.warehouse.readers.files import read_rows
+from oddsaudit.warehouse.workspace import Workspace
+
+FLAGS = ("confirmed", "opposite")
+ANSWERS = dict.fromkeys(("yes", "y", "x", "true", "1"), True) | dict.fromkeys(("no", "n", "false", "0", ""), False)
+
+
+def match_table(path: Path, name: str, scratch: Path) -> pl.DataFrame:
+    """Every row and column, as text."""
+    batches = list(read_rows(path, name, Parsing(), {*ENDS, *FLAGS}, scratch))
+    for line, reason in pl.concat(rows.unread for rows in batches).head(1).rows():
+        raise AuditError(f"{name}, line {line}: {reason}. Mend that row.")
+    frame = pl.concat(rows.frame for rows in batches)
+    cells = {plain(column.name): texts(column) for column in frame.drop(LINE) if plain(column.name)}
+    for column in {*ENDS, *FLAGS} - cells.keys():
+        raise AuditError(f"{name}: there is no column '{column}'. `oddsaudit match` writes the table to start from.")
+    # The apostrophe that kept a cell from being read as a formula is not part of it.
+    return pl.DataFrame(cells).with_columns(pl.all().str.replace(r"^'([=+\-@])", "${1}"), frame[LINE])
+
+
+def read_matches(workspace: Workspace, inputs: Sequence[Input]) -> pl.DataFrame | None:
+    """The confirmed rows, where the study has a table of matches."""
+    member = next((member for member in inputs if not member.source), None)
+    if member is None:
+        return None
+    with workspace.draft() as scratch:
+        table = match_table(checked_blob(workspace, member.receipt), member.name, scratch)
+    for flag in FLAGS:
+        answer = pl.col(flag).fill_null("").str.to_lowercase()
+        for line, word in table.filter(~answer.is_in(list(ANSWERS))).select(LINE, flag).head(1).rows():
+            raise AuditError(f"{member.name}, line {line}: `{flag}` is '{word}'. Write yes or no, or leave it blank.")
+        table = table.with_columns(answer.replace_strict(ANSWERS, return_dtype=pl.Boolean))
+    return table.filter("confirmed").select(*ENDS, "opposite").unique()

@@ -1,0 +1,76 @@
+"""JSON payloads, decoded many at a time by DuckDB. A field of the wrong type is null, and never fails its page."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import duckdb
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from oddsaudit.schemas.errors import AuditError
+from oddsaudit.warehouse.engine import literal
+
+DEEPEST = 32
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+_STEP = np.zeros(256, np.int8)
+_STEP[list(b"[{")], _STEP[list(b"]}")] = 1, -1
+# Text that was cut in the middle of an emoji has half a surrogate pair, which DuckDB refuses.
+_ESCAPES = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
+
+
+def json_text(content: bytes) -> str:
+    """A payload as text, once it is known not to nest too deeply."""
+    plain = content.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in content else content
+    marks = np.frombuffer(plain.translate(None, _NOT_STRUCTURE).replace(b'""', b""), np.uint8)
+    in_string = np.logical_xor.accumulate(marks == ord('"'))
+    if np.cumsum(_STEP[marks[~in_string]], dtype=np.int32).max(initial=0) > DEEPEST:
+        raise AuditError(f"nests its JSON deeper than the limit of {DEEPEST}.")
+    text = content.decode("utf-8-sig", errors="replace")
+    if plain is not content and ("\\ud" in text or "\\uD" in text):
+        return _ESCAPES.sub(lambda found: "\ufffd" if found[1] else found[0], text)
+    return text
+
+
+@dataclass(frozen=True)
+class Page:
+    file: int
+    request: str
+    fetched_at: int | None
+    text: str
+
+
+@dataclass(frozen=True)
+class JsonPages:
+    """Implements `transforms.venues.fields.Pages`."""
+
+    engine: duckdb.DuckDBPyConnection
+    pages: Sequence[Page]
+
+    def decoded(self, route: str, structure: Any, text: str = "text") -> pl.DataFrame:
+        """A row for each page whose request matches, with its `body`: null where it is not JSON."""
+        pattern = re.compile(route)
+        pages = [page for page in self.pages if pattern.search(page.request)]
+        types = {"file": pa.uint32(), "request": pa.string(), "fetched_at": pa.int64(), "text": pa.large_string()}
+        table = pa.table({name: pa.array([getattr(page, name) for page in pages], types[name]) for name in types})
+        self.engine.register("pages", table)
+        body = f"try(json_transform({text}, {literal(json.dumps(structure))}))"
+        frame: pl.DataFrame = self.engine.sql(f"SELECT * EXCLUDE (text), {body} AS body FROM pages").pl()
+        self.engine.unregister("pages")
+        return frame
+
+    def rows(self, route: str, key: str | None, fields: dict[str, Any]) -> pl.DataFrame:
+        if key:
+            pages = self.decoded(route, {key: [fields]}).with_columns(body=pl.col("body").struct.field(key))
+        else:
+            pages = self.decoded(route, [fields], r"if(regexp_matches(text, '^\s*\['), text, '[' || text || ']')")
+        return (
+            pages.with_columns(rows=pl.col("body").list.len())
+            .filter(pl.col("rows") > 0)
+            .with_columns(line=pl.int_ranges(1, pl.col("rows") + 1, dtype=pl.UInt32))
+            .explode("body", "line")
+            .unnest("body")
+        )

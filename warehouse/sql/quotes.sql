@@ -1,0 +1,17 @@
+-- One row per quote in the lake. A row that came with a horizon and no time has `horizon` and a null `time`.
+CREATE OR REPLACE TEMP VIEW quotes AS
+SELECT
+    lake_series.forecaster,
+    lake_series.namespace,
+    lake_series.question,
+    lake_series.label AS horizon,
+    make_timestamptz(nullif(lake_rows.time, -4611686018427387904)) AS time,
+    lake_rows.last / 1e9 AS last,
+    nullif(lake_rows.bid, 0) / 1e9 AS bid,
+    nullif(lake_rows.ask, 1000000000) / 1e9 AS ask,
+    lake_rows.volume / 1e6 AS volume,
+    lake_files.name AS file,
+    lake_rows.line
+FROM lake_rows
+INNER JOIN lake_series ON lake_rows.run = lake_series.run AND lake_rows.series = lake_series.series
+INNER JOIN lake_files ON lake_rows.file + lake_series.first_input = lake_files.file
