@@ -1,0 +1,63 @@
+"""The command that writes a version's tables and charts as files."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from oddsaudit.commands import options
+
+What = Annotated[str, typer.Argument(metavar="TABLE", help="A table of the results, such as ledger; or charts.")]
+Format = Annotated[
+    str | None,
+    typer.Option(
+        "--format",
+        "-f",
+        metavar="FORMAT",
+        help="csv, parquet or xlsx; for charts, svg or png. Default: the output's suffix, else csv or svg.",
+    ),
+]
+Output = Annotated[
+    Path | None,
+    typer.Option(
+        "--output",
+        "-o",
+        metavar="PATH",
+        help="The file, or for charts the folder. Default: STUDY-TABLE.FORMAT or STUDY-charts, here.",
+    ),
+]
+Version = Annotated[
+    str | None, typer.Option("--version", metavar="VERSION", help="A version, or its start. Default: the latest.")
+]
+
+
+def export(
+    study: options.Study,
+    what: What = "bias",
+    file_format: Format = None,
+    output: Output = None,
+    version: Version = None,
+    workspace: options.Workspace = None,
+    json: options.Json = False,
+) -> None:
+    """Write a table as CSV, Parquet or Excel, or the charts as SVG or PNG."""
+    from oddsaudit.commands.terminal import Terminal
+    from oddsaudit.flows.studies import study_name, study_of
+    from oddsaudit.warehouse import exporting
+    from oddsaudit.warehouse.report.words import counted
+    from oddsaudit.warehouse.versions import DATABASE, Shelf
+    from oddsaudit.warehouse.workspace import Workspace
+
+    shelf, terminal = Shelf(Workspace.at(workspace), study_name(study)), Terminal(json)
+    version = shelf.find(version)
+    database = shelf.folder / version / DATABASE
+    target, kind = exporting.choose_target(shelf.workspace, shelf.study, what, file_format, output)
+    document: dict[str, object] = {"study": shelf.study, "version": version, "format": kind, "output": target}
+    if what == exporting.CHARTS:
+        files = exporting.export_charts(database, study_of(shelf.manifest(version)), version, target, kind)
+        terminal.say(f"Wrote {counted(len(files), 'chart')} of version {version} to {target}")
+        terminal.finish(document | {"files": files})
+    else:
+        rows = exporting.export_table(database, what, target, kind)
+        terminal.say(f"Wrote {counted(rows, 'row')} of {what}, version {version}, to {target}")
+        terminal.finish(document | {"files": [target], "table": what, "rows": rows})

@@ -1,0 +1,245 @@
+"""The opening: a few findings in plain sentences. None says more than its verdict does."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from oddsaudit.schemas.units import SIGN_CONVENTION, STATUSES
+from oddsaudit.warehouse.report import words
+from oddsaudit.warehouse.report.audit import DETECTED, Audit, among, clear_sign, grouped, names
+from oddsaudit.warehouse.report.blocks import Block, Finding, Heading, Items
+from oddsaudit.warehouse.report.comparing import FIELD, Comparisons, comparison_findings, could_be_undone
+from oddsaudit.warehouse.report.words import Row
+from oddsaudit.warehouse.statistics.bias import FEWEST_EVENTS
+
+MOST_LINES = 4
+MOST_SIDES = 2000
+
+
+def finding_blocks(audit: Audit, comparisons: Comparisons) -> Iterator[Block]:
+    if not audit.headline:
+        yield _nothing_scored(audit)
+        return
+    yield SIGN_CONVENTION + " A pair is one price p with its outcome y: 1 for YES and 0 for NO."
+    for find in (_across_cycles, _by_side, _overall, _one_swing, _overconfidence):
+        yield from find(audit)
+    yield from comparison_findings(audit, comparisons)
+    yield from _segments(audit)
+    yield from _corrections(audit)
+    yield Heading("Before you quote these")
+    yield Items(list(_cautions(audit)))
+
+
+def _nothing_scored(audit: Audit) -> Finding:
+    fates = grouped(filter(audit.leads, audit.statuses), "status")
+    return Finding(
+        "No question has been scored yet.",
+        [
+            f"For {words.counted(sum(row['rows'] for row in fates[status]), 'forecast')}, {meaning}."
+            for status, meaning in reversed(STATUSES.items())
+            if status in fates
+        ],
+        f"{audit.scope()}. Figures will appear once priced questions are due and resolved.",
+    )
+
+
+def _basis(audit: Audit, rows: Sequence[Row], total: int = 0) -> str:
+    more = f" {MOST_LINES} of {total:,} are shown here; more follow below." if total > MOST_LINES else ""
+    return f"{audit.scope()}; {words.dates(rows)}.{more}"
+
+
+def _who(audit: Audit, forecasters: Sequence[str]) -> str:
+    if len(forecasters) > 3:
+        return f"{len(forecasters)} of the {len(audit.headline)} forecasters"
+    return words.listed(forecasters)
+
+
+def _clearest_first(rows: Sequence[Row]) -> list[Row]:
+    return sorted(rows, key=lambda row: (0, -abs(row["bias_pp"])) if row["verdict"] in DETECTED else (1, -row["n"]))
+
+
+def _bias(audit: Audit, row: Row) -> str:
+    reading = {
+        "too_high": "too high",
+        "too_low": "too low",
+        "not_detected": "no bias detected",
+        "too_few_events": f"too few {audit.unit}s to tell",
+        "awaiting_outcomes": "which pending outcomes could still undo",
+    }
+    return f"{audit.stated(row, 'bias_pp')}, {reading[row['verdict']]}"
+
+
+def _undetected(audit: Audit, rows: Sequence[Row], what: str) -> str:
+    verdicts = {row["verdict"] for row in rows}
+    if verdicts == {"too_few_events"}:
+        return f"There are too few {audit.unit}s for a verdict on {what}."
+    if "awaiting_outcomes" in verdicts:
+        return f"A verdict on {what} must wait for pending outcomes."
+    return f"No {what} was detected, which does not show that there is none."
+
+
+def _across_cycles(audit: Audit) -> Iterator[Finding]:
+    if not (rows := audit.cycles):
+        return
+    widest = sorted(rows, key=lambda row: (-row["cycles"], row["side"]))[:MOST_LINES]
+    flips = any(row["lowest_bias_pp"] <= -0.05 and row["highest_bias_pp"] >= 0.05 for row in widest)
+    lines = [
+        f"{row['forecaster']}, {row['side']} side: from {words.points(row['lowest_bias_pp'])} points in "
+        f"{row['lowest_cycle']} to {words.points(row['highest_bias_pp'])} in {row['highest_cycle']}, "
+        f"over {row['cycles']} cycles."
+        for row in widest
+    ]
+    if (most := widest[0]["cycles"]) < FEWEST_EVENTS:
+        lines.append(
+            f"A cycle's races share one swing, so each cycle is one observation. So few cycles (at most {most} for a "
+            "forecaster) allow no pooled verdict on whether it favours a side. These are ranges, not intervals."
+        )
+    lead = "Bias by side changed sign between cycles." if flips else "Bias by side, across the cycles."
+    yield Finding(
+        lead, lines, _basis(audit, [row for row in audit.headline if row["forecaster"] in names(rows)], len(rows))
+    )
+
+
+def _by_side(audit: Audit) -> Iterator[Finding]:
+    split = audit.split_by("side")
+    if not split or audit.cycles:
+        return
+    rows = [row for row in audit.segments(split, MOST_SIDES) if row["forecaster"] in audit.covering]
+    if not rows:
+        return
+    sides = {who: sorted(own[:2], key=lambda row: row["segment"]) for who, own in grouped(rows, "forecaster").items()}
+    claims = [
+        {
+            "forecaster": who,
+            "claim": " and ".join(f"the {r['segment']} side {words.VERDICTS[r['verdict']]}" for r in found),
+        }
+        for who, own in sides.items()
+        if (found := [row for row in own if row["verdict"] in DETECTED])
+    ]
+    leads = [f"{_who(audit, names(same))} priced {claim}." for claim, same in grouped(claims, "claim").items()]
+    lines = [
+        f"{who}: " + "; ".join(f"{row['segment']} {_bias(audit, row)}" for row in own) + "."
+        for who, own in sides.items()
+    ]
+    lead = " ".join(leads[:2]) or _undetected(audit, rows, "bias by side")
+    yield Finding(lead, lines[:MOST_LINES], _basis(audit, rows, len(lines)))
+
+
+def _overall(audit: Audit) -> Iterator[Finding]:
+    told_by_side = audit.covering if audit.split_by("side") or audit.cycles else []
+    if not (rows := _clearest_first([row for row in audit.headline if row["forecaster"] not in told_by_side])):
+        return
+    found = grouped((row for row in rows if row["verdict"] in DETECTED), "verdict")
+    leads = [f"{_who(audit, names(own))} priced YES {words.VERDICTS[verdict]}." for verdict, own in found.items()]
+    lines = [f"{row['forecaster']}: bias {_bias(audit, row)}." for row in rows[:MOST_LINES]]
+    what = "overall bias" + (f" in {words.listed(names(rows))}" if told_by_side else "")
+    yield Finding(" ".join(leads) or _undetected(audit, rows, what), lines, _basis(audit, rows, len(rows)))
+
+
+def _one_swing(audit: Audit) -> Iterator[Finding]:
+    if rows := [row for row in audit.headline if row["days"] in (1, 2)]:
+        whose = "All the events" if len(rows) == len(audit.headline) else f"The events of {words.listed(names(rows))}"
+        days = "one day" if all(row["days"] == 1 for row in rows) else "a day or two"
+        line = (
+            f"{whose} were due on {days}. Events decided together tend to miss together: one election is one swing. "
+            "The intervals do not allow for that, so a verdict describes this sample, not the forecaster."
+        )
+        yield Finding("One shared swing could explain any gap here.", [line], is_caution=True)
+
+
+def _overconfidence(audit: Audit) -> Iterator[Finding]:
+    name = "overconfidence_pp"
+    if not (rows := sorted((row for row in audit.headline if clear_sign(row, name)), key=lambda r: -abs(r[name]))):
+        return
+    leads = [
+        f"Prices were too {manner} for {_who(audit, own)}."
+        for manner, sign in (("extreme", 1), ("timid", -1))
+        if (own := names(row for row in rows if clear_sign(row, name) == sign))
+    ]
+    lines = [
+        f"{row['forecaster']}: overconfidence {audit.stated(row, name)}, so its favourites won "
+        f"{'less' if row[name] > 0 else 'more'} often than it said."
+        + (" Pending outcomes could still change that." if could_be_undone(row, name) else "")
+        for row in rows[:MOST_LINES]
+    ]
+    yield Finding(" ".join(leads), lines, _basis(audit, rows, len(rows)))
+
+
+def _segments(audit: Audit) -> Iterator[Finding]:
+    """Segments whose detected bias is not simply their forecaster's overall one."""
+    told = filter(None, [audit.split_by("side") if audit.covering else None, audit.split_by("cycle", "side")])
+    rows = audit.query(
+        "SELECT s.*, count(*) OVER () AS total FROM bias_by_segment AS s "
+        "JOIN bias AS b USING (forecaster, horizon, price_rule, weighting) "
+        f"WHERE weighting = 'equal' AND {audit.at_lead} AND {among('s.verdict', DETECTED)} AND s.verdict != b.verdict "
+        f"AND ({among('s.split', told)}) IS NOT true "
+        f"ORDER BY abs(s.bias_pp) DESC, forecaster, s.split, s.segment LIMIT {MOST_LINES}"
+    )
+    if rows:
+        lines = [f"{row['forecaster']}, {row['split']} {row['segment']}: {_bias(audit, row)}." for row in rows]
+        if any(row["days"] in (1, 2) for row in rows):
+            lines.append("Where a segment was due on a day or two, one shared swing could explain its gap.")
+        lead = f"Bias shows in {words.counted(rows[0]['total'], 'segment')} where the overall verdict does not show it."
+        yield Finding(lead, lines, _basis(audit, rows, rows[0]["total"]))
+
+
+def _corrections(audit: Audit) -> Iterator[Finding]:
+    helped = sorted((row for row in audit.corrections if row["verdict"] == "helps"), key=lambda row: row["brier_diff"])
+    if rows := [own[0] for own in grouped(helped, "forecaster").values()]:
+        lines = [
+            f"{row['forecaster']}: the {row['method']} correction took Brier from "
+            f"{words.number(row['brier_before'], 4)} to {words.number(row['brier_after'], 4)}, "
+            f"a change of {audit.stated(row, 'brier_diff')}."
+            for row in rows[:MOST_LINES]
+        ]
+        lead = f"A correction fitted on earlier questions helped on later ones, for {_who(audit, names(rows))}."
+        tested = [row for row in audit.headline if row["forecaster"] in names(rows)]
+        basis = (
+            f"{audit.scope()}; tested on the later of the {words.dates(tested)}. The better of two methods is shown."
+        )
+        yield Finding(lead, lines, basis)
+
+
+def _cautions(audit: Audit) -> Iterator[str]:
+    rows = audit.headline
+    yield "A gap is a diagnosis. It is not a cause, and it is not a profitable trade."
+    if audit.covering:
+        mend = (
+            "" if audit.split_by("side") or audit.cycles else ' Map a side column and add "side" to splits to see more.'
+        )
+        yield (
+            f"For {_who(audit, audit.covering)}, all or most questions cover every answer of their events. There, "
+            f"overall bias is near zero by construction and measures only the overround.{mend}"
+        )
+    if len(rows) > 1:
+        yield "Outside the comparisons, each forecaster is scored on its own questions, which may differ from the rest."
+    if len(rows) > FIELD:
+        yield (
+            f"Verdicts are not corrected for looking at {len(rows)} forecasters: "
+            "up to one fair forecaster in twenty is flagged by chance."
+        )
+    if waiting := [row for row in rows if row["pending"]]:
+        row = max(waiting, key=lambda row: row["bias_max_pp"] - row["bias_min_pp"])
+        yield (
+            f"Outcomes are pending. They matter most for {row['forecaster']}, where "
+            f"{words.counted(row['pending'], 'question')} could leave the bias anywhere from "
+            f"{words.points(row['bias_min_pp'])} to {words.points(row['bias_max_pp'])} points, and Brier from "
+            f"{words.number(row['brier_min'])} to {words.number(row['brier_max'])}."
+        )
+    yield from _fragile(audit)
+    if absent := [name for name in names(audit.bias) if name not in names(rows)]:
+        yield f"{words.listed(absent)}: no pair at this horizon and price rule. See the table of every series."
+    if all(row["days"] == 0 for row in rows):
+        yield "The questions have no dates. If they were decided together, one shared swing could explain any gap."
+    if audit.notes.get("unchecked"):
+        yield "Some look-ahead could not be ruled out. Method lists what could not be checked."
+
+
+def _fragile(audit: Audit) -> Iterator[str]:
+    """The choices on which some forecaster's overall verdict depends."""
+    choices: dict[str, Callable[[Row], bool]] = {
+        "price rule": lambda row: row["horizon"] == audit.horizon and row["weighting"] == "equal",
+        "weighting": audit.leads,
+    }
+    for choice, varies in choices.items():
+        versions = grouped(filter(varies, audit.own(audit.every_bias)), "forecaster")
+        if fragile := [who for who, own in versions.items() if len(names(own, "verdict")) > 1]:
+            yield f"The verdict on overall bias changes with the {choice} for {words.listed(fragile)}."

@@ -1,0 +1,100 @@
+"""How the report spells numbers, dates, horizons and verdicts."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date
+from typing import Any
+
+from oddsaudit.schemas.horizons import Horizon
+
+Row = Mapping[str, Any]
+
+NOTHING = "–"
+VERDICTS = {
+    "too_high": "too high",
+    "too_low": "too low",
+    "not_detected": "not detected",
+    "too_few_events": "too few to tell",
+    "awaiting_outcomes": "awaiting outcomes",
+    "helps": "helps",
+    "hurts": "hurts",
+    "cannot_tell": "cannot tell",
+    "no_later_data": "no later data",
+}
+SPAN_UNITS = {"m": "minute", "h": "hour", "d": "day"}
+
+
+def number(value: float | None, places: int = 3, signed: bool = False) -> str:
+    if value is None:
+        return NOTHING
+    if math.isinf(value):
+        return "infinite"
+    sign = "+" if signed and round(value, places) else ""
+    return f"{value:{sign}z,.{places}f}".replace("-", "−")
+
+
+def points(value: float | None) -> str:
+    return number(value, 1, signed=True)
+
+
+def percent(share: float | None, places: int = 1) -> str:
+    return NOTHING if share is None else number(100 * share, places) + "%"
+
+
+def ends(row: Row, name: str) -> tuple[float | None, float | None]:
+    """The interval of a column such as `bias_pp` or `brier`."""
+    stem, unit = (name[:-3], "_pp") if name.endswith("_pp") else (name, "")
+    low, high = row[f"{stem}_lo{unit}"], row[f"{stem}_hi{unit}"]
+    return (max(low, 0), min(high, 1)) if name == "brier" and low is not None else (low, high)
+
+
+def figure(name: str, value: float | None) -> str:
+    """A value with the places and sign that suit its column."""
+    if name.endswith("_pp"):
+        return points(value)
+    places = {"slope": 2, "intercept": 2, "brier_diff": 4}.get(name, 3)
+    return number(value, places, signed=name in ("brier_diff", "intercept"))
+
+
+def interval(row: Row, name: str) -> str:
+    low, high = ends(row, name)
+    return "no interval" if low is None else f"{figure(name, low)} to {figure(name, high)}"
+
+
+def estimate(row: Row, name: str) -> str:
+    """For a table: +1.0 (−7.9 to +10.0)."""
+    return NOTHING if row[name] is None else f"{figure(name, row[name])} ({interval(row, name)})"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Sequence[str], most: int = 4) -> str:
+    if len(names) > most:
+        names = [*names[: most - 1], f"{len(names) - most + 1:,} others"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1].rstrip() + "…"
+
+
+def day(when: date) -> str:
+    return f"{when.day} {when:%B} {when.year}"
+
+
+def dates(rows: Iterable[Row]) -> str:
+    days = sorted({row[end] for row in rows for end in ("first_date", "last_date")} - {None})
+    if not days:
+        return "questions with no dates"
+    return "questions due " + (f"on {day(days[0])}" if len(days) == 1 else f"from {day(days[0])} to {day(days[-1])}")
+
+
+def when(label: str) -> str:
+    """A horizon in words."""
+    anchor = Horizon.parse(label).anchor
+    if anchor in ("given", "fixed"):
+        return "as given" if anchor == "given" else f"at {label}"
+    span = counted(int(label.removeprefix("open+")[:-1]), SPAN_UNITS[label[-1]])
+    return f"{span} {'ahead' if anchor == 'scheduled' else 'after opening'}"
