@@ -139,13 +139,15 @@ def test_slope_and_intercept(sample, weighting):
         )
 
     full, events = fit(event >= 0), np.unique(event)
-    error = np.sqrt((len(events) - 1) / len(events) * sum((fit(event != left) - full) ** 2 for left in events))
+    shifts = np.array([fit(event != left) - full for left in events])
+    error = np.sqrt((len(events) - 1) / len(events) * (shifts**2).sum(axis=0))
     row = one(results.calibration_slope, forecaster="m", weighting=weighting)
     assert [row["intercept"], row["slope"]] == approx(full, abs=1e-6)
-    freedom = one(results.bias, forecaster="m", weighting=weighting)["effective_events"] - 2
+    effective = one(results.bias, forecaster="m", weighting=weighting)["effective_events"]
+    freedom = np.minimum(effective - 2, error**4 / (shifts**4).sum(axis=0))
     reach = [row["intercept_hi"] - row["intercept"], row["slope_hi"] - row["slope"]]
     # One Newton step is not quite a refit, and the product never goes below the error of independent pairs.
-    assert 0.9 < min(reach / (stats.t.ppf(0.975, freedom) * error)) < 1.1
+    assert reach == approx(stats.t.ppf(0.975, freedom) * error, rel=0.1)
 
 
 def test_no_slope_where_a_price_separates_the_outcomes():
@@ -201,6 +203,35 @@ def test_a_correction_helps_an_overconfident_market_and_not_a_fair_one(tmp_path)
     assert planted["verdict"].to_list() == ["helps", "helps"]
     assert (planted["brier_after"] < planted["brier_before"]).all()
     assert "helps" not in run(tmp_path, market(2, 4000, 1500)).recalibration["verdict"]
+
+
+def test_pending_noes_do_not_make_a_correction_help(tmp_path):
+    frame = market(2, 4000, 1500)
+    late = (pl.col("outcome") == 0) & (pl.col("question") % 3 > 0)
+    waiting = run(tmp_path, frame.with_columns(outcome=pl.when(~late).then("outcome"))).recalibration
+    assert (waiting["brier_diff_hi"] < 0).all()
+    assert set(waiting["verdict"]) == {"cannot_tell"}
+
+
+def test_a_few_pending_questions_leave_a_correction_helping(tmp_path):
+    frame = market(2, 4000, 1500, slope=2.2).with_columns(outcome=pl.when(pl.col("question") % 200 > 0).then("outcome"))
+    assert set(run(tmp_path, frame).recalibration["verdict"]) == {"helps"}
+
+
+def two_elections(first, second):
+    day = pl.when(pl.col("question") < first).then(at("2020-11-03T12:00")).otherwise(at("2022-11-08T12:00"))
+    frame = market(5, first + second, 900).with_columns(event="question", scheduled=day)
+    return frame.with_columns(time=pl.col("scheduled") - timedelta(days=1))
+
+
+def test_a_small_later_election_is_later_data(tmp_path):
+    assert run(tmp_path, two_elections(450, 50)).recalibration.select("folds", "n").rows() == [(1, 50), (1, 50)]
+
+
+def test_a_fit_that_does_not_exist_is_not_a_lack_of_later_data(tmp_path):
+    results = run(tmp_path, two_elections(100, 100).with_columns(last=0.5))
+    row = one(results.recalibration, method="logistic")
+    assert (row["verdict"], row["n"]) == ("cannot_tell", 0)
 
 
 def test_a_fold_is_fitted_on_exactly_what_was_resolved_before_it(sample):

@@ -7,7 +7,7 @@ from oddsaudit.schemas.columns import INSTANT
 from oddsaudit.schemas.units import CERTAIN
 from oddsaudit.warehouse.engine import sql
 from oddsaudit.warehouse.statistics.bias import FEWEST_EVENTS
-from oddsaudit.warehouse.statistics.calculator import calculate
+from oddsaudit.warehouse.statistics.calculator import calculate, resolved
 from oddsaudit.warehouse.statistics.fits import Isotonic, Logistic, Tally
 
 METHODS = {"logistic": Logistic.fit, "isotonic": Isotonic.fit}
@@ -20,12 +20,13 @@ def correction_figures(rows: pl.DataFrame, cell: int) -> dict[str, list[pl.DataF
     """The rows of `recalibration` and `recalibration_map` for one series.
 
     `rows` are all of its ledger rows that are due, whatever their status, so that no outcome can move a fold. They have
-    `event`, `cluster`, `cutoff`, `known_at` (when both due and resolved), `p`, and `y` where scored.
+    `event`, `cluster`, `cutoff`, `known_at` (when both due and resolved), `status`, `p`, and `y` where scored.
     """
     rows = rows.drop_nulls("cutoff").with_columns(begins=pl.col("cutoff").min().over("event"))
-    begins = rows["begins"].sort()
-    starts = sorted({begins[len(begins) * fold // (FOLDS + 1)] for fold in range(1, FOLDS + 1)}) if len(begins) else []
-    pairs = rows.drop_nulls("y")
+    priced = rows.filter(pl.col("y").is_not_null() | (pl.col("status") == "pending"))
+    pairs = resolved(priced)
+    starts = _fold_starts(rows["begins"], pairs)
+    has_later_data = False
     tested: dict[str, list[pl.DataFrame]] = {method: [] for method in METHODS}
     maps = []
 
@@ -35,9 +36,10 @@ def correction_figures(rows: pl.DataFrame, cell: int) -> dict[str, list[pl.DataF
 
     for start, end in zip(starts, [*starts[1:], 2**62], strict=False):
         past = pairs.filter(pl.col("known_at") < start, pl.col("begins") < start)
-        later = pairs.filter(pl.col("begins").is_between(start, end, "left"))
+        later = priced.filter(pl.col("begins").is_between(start, end, "left"))
         if later.is_empty() or past["event"].n_unique() < EVENTS_TO_FIT_ON:
             continue
+        has_later_data |= later["y"].count() > 0
         tally = Tally.of(past)
         for method, fit in METHODS.items():
             if correct := fit(tally):
@@ -47,8 +49,8 @@ def correction_figures(rows: pl.DataFrame, cell: int) -> dict[str, list[pl.DataF
 
     results, everything = [], Tally.of(pairs)
     for method, folds in tested.items():
-        result = pl.DataFrame({"n": 0, "events": 0, "verdict": "no_later_data"})
-        if folds:
+        result = pl.DataFrame({"n": 0, "events": 0, "verdict": "cannot_tell" if has_later_data else "no_later_data"})
+        if any(fold["y"].count() for fold in folds):
             result = _judged(pl.concat(folds))
             if correct := METHODS[method](everything):
                 chart(method, 0, None, correct)
@@ -56,17 +58,42 @@ def correction_figures(rows: pl.DataFrame, cell: int) -> dict[str, list[pl.DataF
     return {"recalibration": results, "recalibration_map": maps}
 
 
+def _fold_starts(begins: pl.Series, pairs: pl.DataFrame) -> list[int]:
+    """Where each fifth of the rows begins. If those are all too early to fit on, the first cutoff that is not."""
+    if begins.is_empty():
+        return []
+    begins = begins.sort()
+    starts = sorted({begins[len(begins) * fold // (FOLDS + 1)] for fold in range(1, FOLDS + 1)})
+    if pairs["event"].filter(pairs["known_at"] < starts[-1]).n_unique() >= EVENTS_TO_FIT_ON:
+        return starts
+    known = pairs.group_by("event").agg(pl.col("known_at").min())["known_at"].drop_nulls().sort()
+    return begins.filter(begins > known[EVENTS_TO_FIT_ON - 1])[:1].to_list() if len(known) >= EVENTS_TO_FIT_ON else []
+
+
 def _judged(paired: pl.DataFrame) -> pl.DataFrame:
-    enough = pl.col("effective_events") >= FEWEST_EVENTS
+    figures = _compared(resolved(paired))
+    verdict = _verdict(figures)
+    # YES tends to resolve first, which flatters any correction that raises prices. So, as for a bias, the verdict
+    # must hold even if every pending question goes against it.
+    if verdict != "cannot_tell" and paired["y"].has_nulls():
+        against = (pl.col("p_a") < pl.col("p_b")) == (verdict == "helps")
+        if _verdict(_compared(paired.with_columns(pl.col("y").fill_null(against.cast(pl.Int8))))) != verdict:
+            verdict = "cannot_tell"
     names = {
         "brier_a": "brier_after",
         "brier_b": "brier_before",
         "bias_a_pp": "bias_after_pp",
         "bias_b_pp": "bias_before_pp",
     }
-    figures = calculate(sql("comparison"), paired=paired.with_columns(cell=0, gap=pl.lit(None, pl.Int64)))
-    return figures.rename(names).with_columns(
-        verdict=pl.when(enough & (pl.col("brier_diff_hi") < 0)).then(pl.lit("helps"))
-        .when(enough & (pl.col("brier_diff_lo") > 0)).then(pl.lit("hurts"))
-        .otherwise(pl.lit("cannot_tell"))
-    )  # fmt: skip
+    return figures.rename(names).with_columns(verdict=pl.lit(verdict))
+
+
+def _compared(paired: pl.DataFrame) -> pl.DataFrame:
+    return calculate(sql("comparison"), paired=paired.with_columns(cell=0, gap=pl.lit(None, pl.Int64)))
+
+
+def _verdict(figures: pl.DataFrame) -> str:
+    row = figures.row(0, named=True)
+    if row["effective_events"] < FEWEST_EVENTS or row["brier_diff_lo"] <= 0 <= row["brier_diff_hi"]:
+        return "cannot_tell"
+    return "helps" if row["brier_diff"] < 0 else "hurts"

@@ -73,8 +73,12 @@ def slope(rows: pl.DataFrame, tally: Tally) -> Row:
 
     bread = np.linalg.inv(moments(spread))
     independent = np.diag(bread @ moments(w * spread) @ bread)
-    freedom = max(weight.sum() ** 2 / (weight**2).sum() - 2, 1)
-    reaches = stdtrit(freedom, 0.975) * np.sqrt(np.maximum(jackknife, independent))
+    variance = np.maximum(jackknife, independent)
+    # With rare outcomes the variance rests on the few events that had a YES. Satterthwaite's rule counts those.
+    with np.errstate(divide="ignore"):
+        contributing = variance**2 / np.square(shifts**2).sum(axis=1)
+    freedom = np.minimum(contributing, weight.sum() ** 2 / (weight**2).sum() - 2).clip(min=1)
+    reaches = stdtrit(freedom, 0.975) * np.sqrt(variance)
     for name, estimate, reach in zip(("intercept", "slope"), (fit.intercept, fit.slope), reaches, strict=True):
         row |= {f"{name}_lo": estimate - reach, f"{name}_hi": estimate + reach}
     return row
