@@ -1,17 +1,32 @@
 """Bringing every input of a study into the raw archive."""
 
 import glob
+import re
 from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
+
+import polars as pl
 
 from oddsaudit.flows.downloads import Downloader
 from oddsaudit.flows.studies import StudyFile
+from oddsaudit.flows.venues.gathering import LiveSource
+from oddsaudit.flows.venues.predictit import report_vanished
 from oddsaudit.schemas.errors import AuditError
+from oddsaudit.schemas.fetching import FetchError
 from oddsaudit.schemas.records import Input, Note
-from oddsaudit.schemas.sources import Table
+from oddsaudit.schemas.sources import Source, Table
+from oddsaudit.schemas.study import Study
+from oddsaudit.schemas.venues import CAVEATS, TERMS
+from oddsaudit.transforms.overrides import apply_overrides, columns_named
+from oddsaudit.transforms.questions import describe_questions, resolve_questions
+from oddsaudit.transforms.times import microseconds
 from oddsaudit.warehouse import raw
+from oddsaudit.warehouse.catalog import Catalog, load_catalog
+from oddsaudit.warehouse.ingest import bundles_of, with_lake
+from oddsaudit.warehouse.readers.dumps import holds_trades
 from oddsaudit.warehouse.steps import Steps
 from oddsaudit.warehouse.workspace import Workspace
 
@@ -23,6 +38,8 @@ class Collected:
     inputs: list[Input] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
     failed: dict[str, str] = field(default_factory=dict)  # sources that are out of date, and why
+    # Windows were fetched for the cutoffs up to here. A run must not judge later ones: they would look quiet.
+    time: datetime = field(default_factory=lambda: datetime.now(UTC))
 
 
 @dataclass(frozen=True)
@@ -32,6 +49,7 @@ class Fetching:
     mirrors: Sequence[Path] = ()
     offline: bool = False
     windows: Sequence[tuple[datetime, datetime]] = ()  # a backfill wants only the questions of these times
+    as_of: datetime | None = None
 
 
 class Collector:
@@ -39,6 +57,7 @@ class Collector:
         self.workspace, self.folder, self.steps = workspace, folder, steps
         self.known = raw.KnownFiles(workspace)
         self.downloader = Downloader(workspace, fetching.mirrors, fetching.offline)
+        self.failed: dict[str, str] = {}
 
     def table(self, table: Table, source: str, questions: int | None = None) -> list[Input]:
         """The files that a table's `path` matches now, and those that its `url` names."""
@@ -51,8 +70,16 @@ class Collector:
         receipts |= {path: read.receipt for (path, _), read in zip(unread, reads, strict=True)}
         named = [(paths[path], receipt) for path, receipt in receipts.items() if receipt]
         for download in table.url:
-            receipt = self.downloader.get(download, source)
-            named.append((receipt.request.partition("#")[0], receipt))
+            try:
+                receipt = self.downloader.get(download, source)
+            except FetchError as error:
+                self.failed.setdefault(source, str(error))
+                if (older := self.downloader.archived(download)) is None:
+                    raise
+                receipt = older
+            # PredictIt's charts all have one address, and only its query names their market.
+            chart = re.search(r"/DownloadMarketChartData\?(?:.*&)?marketid=(\d+)", download.url, re.IGNORECASE)
+            named.append((receipt.request.partition("#")[0] + (f"#{chart[1]}" if chart else ""), receipt))
         return [Input(source=source, questions=questions, name=name, receipt=receipt) for name, receipt in named]
 
     def matching(self, patterns: list[str], source: str) -> dict[Path, str]:
@@ -75,9 +102,93 @@ class Collector:
 
 
 def collect(workspace: Workspace, file: StudyFile, fetching: Fetching, steps: Steps) -> Collected:
-    collector, collected = Collector(workspace, file.folder, fetching, steps), Collected()
-    for source in file.study.sources:
-        collected.inputs += collector.table(source, source.name)
-        for place, table in enumerate(source.questions):
-            collected.inputs += collector.table(table, source.name, place)
+    study, collector = file.study, Collector(workspace, file.folder, fetching, steps)
+    with ExitStack() as feeds:
+        live: dict[str, LiveSource] = {}
+        for source in study.sources:
+            if source.is_live:
+                receipts = collector.downloader.receipts
+                live[source.name] = LiveSource(workspace, study, source, receipts, fetching.offline, steps)
+                feeds.callback(live[source.name].feed.close)
+        # Files come first, so that a mistake in the study shows before any venue is asked.
+        quotes, tables = _files(collector, study)
+        for name in live.keys() - quotes.keys():
+            del live[name]
+        for venue in live.values():
+            venue.refresh()
+        for name, venue in live.items():
+            if (markets := venue.markets()) is None:
+                del quotes[name]
+            else:
+                quotes[name] = markets
+
+        def inputs() -> list[Input]:
+            return [member for name, members in quotes.items() for member in (*members, *tables[name])]
+
+        collected, unfetched = Collected(), dict[str, int]()
+        kinds = {source.kind for source in study.sources if source.name in quotes}
+        collected.notes += [Note(topic="venue", text=TERMS[kind]) for kind in TERMS if kind in kinds]
+        collected.notes += [note for source in study.sources if source.name in quotes for note in _caveats(source)]
+        if "predictit" in kinds or live.keys() & quotes.keys():
+            as_of = microseconds(fetching.as_of or collected.time)
+            catalog, questions = _questions(workspace, study, inputs(), as_of, steps)
+            for place, source in enumerate(study.sources):
+                if source.name in quotes and source.kind == "predictit":
+                    collected.notes += report_vanished(workspace, study, place, catalog, questions, quotes[source.name])
+                elif source.name in quotes and source.is_live:
+                    history = live[source.name].history(questions, as_of, fetching.windows)
+                    quotes[source.name] += history.inputs
+                    collected.notes += history.notes
+                    unfetched[source.name] = history.unfetched
+                    if live[source.name].failure and not history.kept:
+                        del quotes[source.name]
+
+    collected.inputs = inputs()
+    collected.failed = collector.failed | {name: venue.failure for name, venue in live.items() if venue.failure}
+    if collected.failed and not quotes:
+        raise FetchError("\n".join(f"Source '{name}': {cause}" for name, cause in collected.failed.items()))
+    collected.notes += [
+        _out_of_date(name, cause, name in quotes, unfetched.get(name, 0)) for name, cause in collected.failed.items()
+    ]
     return collected
+
+
+def _files(collector: Collector, study: Study) -> tuple[dict[str, list[Input]], dict[str, list[Input]]]:
+    """Each source's files of quotes, and its questions tables. A source that lacks a download is left out."""
+    quotes, tables = {}, {}
+    for source in study.sources:
+        with suppress(FetchError):  # the collector has recorded it
+            own = collector.table(source, source.name)
+            tables[source.name] = [
+                member
+                for place, table in enumerate(source.questions)
+                for member in collector.table(table, source.name, place)
+            ]
+            # A dump's markets and blocks are parsed together, so they must stand together.
+            quotes[source.name] = sorted(own, key=holds_trades) if source.kind in ("kalshi", "polymarket") else own
+    return quotes, tables
+
+
+def _questions(
+    workspace: Workspace, study: Study, inputs: list[Input], as_of: int, steps: Steps
+) -> tuple[Catalog, pl.DataFrame]:
+    """The questions as the ledger will have them, since tables and overrides also decide the cutoffs."""
+    bundles = bundles_of(study, inputs)
+    catalog = with_lake(workspace, bundles, steps, lambda: load_catalog(workspace, study, bundles))
+    questions, _ = describe_questions(catalog.ids, catalog.facts, columns_named(study))
+    questions, resolutions, _ = apply_overrides(questions, catalog.resolutions, study)
+    return catalog, resolve_questions(questions, resolutions, as_of)
+
+
+def _caveats(source: Source) -> list[Note]:
+    text = CAVEATS.get((source.kind, source.is_live))
+    return [Note(topic="venue", text=f"Source '{source.name}': {text}")] if text else []
+
+
+def _out_of_date(source: str, cause: str, is_kept: bool, unfetched: int) -> Note:
+    if not is_kept:
+        effect = "The archive has nothing usable of it, so it is left out."
+    else:
+        effect = "It stands as the archive last had it."
+        effect += f" {unfetched:,} questions whose prices could not be fetched are left out." if unfetched else ""
+    return Note(topic="out_of_date", text=f"Source '{source}' is out of date. {effect} The cause: {cause}")

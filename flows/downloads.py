@@ -10,6 +10,7 @@ from pathlib import Path
 
 from oddsaudit.flows.studies import without_credentials
 from oddsaudit.schemas.errors import AuditError
+from oddsaudit.schemas.fetching import NotFoundError
 from oddsaudit.schemas.records import Receipt
 from oddsaudit.schemas.sources import Download
 from oddsaudit.warehouse import raw
@@ -51,6 +52,12 @@ def _chunks(path: Path, gunzip: bool) -> Iterator[bytes]:
         yield from limited(file, unpacked_limit(path))
 
 
+def _request_of(download: Download) -> str:
+    """The query may pick the file or may be a secret, so receipts hold only its hash."""
+    query = download.url.partition("?")[2]
+    return without_credentials(download.url) + (f"#{hashlib.sha256(query.encode()).hexdigest()[:12]}" if query else "")
+
+
 class Downloader:
     def __init__(self, workspace: Workspace, mirrors: Sequence[Path], offline: bool) -> None:
         self.workspace, self.mirror, self.offline = workspace, Mirror(mirrors), offline
@@ -59,16 +66,19 @@ class Downloader:
     def receipts(self) -> list[Receipt]:
         return raw.read_receipts(self.workspace)
 
+    def archived(self, download: Download) -> Receipt | None:
+        """The newest copy in the archive."""
+        request = _request_of(download)
+        for receipt in reversed(self.receipts):
+            is_it = receipt.request == request and download.sha256 in (None, receipt.sha256)
+            if is_it and raw.blob_path(self.workspace, receipt.sha256).exists():
+                return receipt
+        return None
+
     def get(self, download: Download, source: str) -> Receipt:
-        request, pin = without_credentials(download.url), download.sha256
-        # The query may pick the file or may be a secret, so receipts hold only its hash.
-        if query := download.url.partition("?")[2]:
-            request += f"#{hashlib.sha256(query.encode()).hexdigest()[:12]}"
-        if pin or self.offline:
-            for receipt in reversed(self.receipts):
-                is_it = receipt.request == request and pin in (None, receipt.sha256)
-                if is_it and raw.blob_path(self.workspace, receipt.sha256).exists():
-                    return receipt
+        request, pin = _request_of(download), download.sha256
+        if (pin or self.offline) and (receipt := self.archived(download)):
+            return receipt
         if pin and (chunks := self.mirror.find(pin, request.rpartition("/")[2])):
             receipt = raw.store(self.workspace, chunks, source, request)
         elif self.offline or (pin and self.mirror.folders):
@@ -80,7 +90,11 @@ class Downloader:
         else:
             from oddsaudit.flows.http import download_file
 
-            receipt = download_file(download.url, lambda body: raw.store(self.workspace, body, source, request))
+            try:
+                receipt = download_file(download.url, lambda body: raw.store(self.workspace, body, source, request))
+            except NotFoundError as error:
+                # For a file that was never there, this is a mistake in the study and no outage.
+                raise error if self.archived(download) else AuditError(str(error)) from None
         raw.file_receipts(self.workspace, [receipt])
         self.receipts.append(receipt)
         if pin and receipt.sha256 != pin:

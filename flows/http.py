@@ -1,36 +1,167 @@
-"""The one HTTP layer: time-outs, retries and size limits."""
+"""The one HTTP layer: time-outs, retries, a polite rate and size limits."""
 
+import logging
+import threading
+import time
+import zlib
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from contextlib import closing, suppress
+from email.utils import parsedate_to_datetime
+from importlib.metadata import version
+from typing import TypeVar, cast
 
 import httpx
 import tenacity
 
 from oddsaudit.flows.studies import without_credentials
 from oddsaudit.schemas.errors import AuditError
+from oddsaudit.schemas.fetching import FetchError, NotFoundError, RefusedError, TransientError
+from oddsaudit.warehouse.raw import CHUNK
 
 Kept = TypeVar("Kept")
-LARGEST_DOWNLOAD = 32 << 30
+LARGEST_DOWNLOAD, LARGEST_RESPONSE = 32 << 30, 64 << 20  # both after decompression
+INFLATION = 200  # past LARGEST_RESPONSE, a download may be at most this many times what was sent
+ATTEMPTS, MOST_REDIRECTS = 6, 5
+FIRST_WAIT, LONGEST_WAIT, TIMEOUT, RESPONSE_DEADLINE = 0.5, 300.0, 60.0, 300.0  # seconds
+
+
+def _scrub(record: logging.LogRecord) -> bool:
+    record.msg, record.args = without_credentials(record.getMessage()), ()
+    return True
+
+
+# httpx logs every URL whole at INFO, which Prefect and many scripts turn on.
+logging.getLogger("httpx").addFilter(_scrub)
+
+
+class Client:
+    """Requests to one site. Threads share its rate, and all of them hold back when the site asks one to."""
+
+    def __init__(self, rate: float | None = None, accept: str = "*/*") -> None:
+        headers = {"User-Agent": f"oddsaudit/{version('oddsaudit')}", "Accept": accept, "Accept-Encoding": "gzip"}
+        self._http = httpx.Client(headers=headers, timeout=TIMEOUT)
+        self._gap = 1 / rate if rate else 0.0
+        self._next_turn = self._paused_until = 0.0
+        self._turns, self._closed = threading.Lock(), threading.Event()
+
+    def stop(self) -> None:
+        """Wake and fail every thread that is waiting for its turn."""
+        self._closed.set()
+
+    def close(self) -> None:
+        self.stop()
+        self._http.close()
+
+    def get(self, url: str, keep: Callable[[Iterator[bytes]], Kept], limit: int) -> Kept:
+        """Hand a URL's body to `keep`, afresh on each try. `keep` may raise TransientError to ask for another."""
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(TransientError),
+            wait=tenacity.wait_exponential(FIRST_WAIT) + tenacity.wait_random(0, FIRST_WAIT / 2),
+            stop=tenacity.stop_after_attempt(ATTEMPTS),
+            sleep=self._sleep,
+            reraise=True,
+        )
+        place = without_credentials(url)
+        try:
+            return cast(Kept, retrying(self._attempt, url, keep, limit))
+        except TransientError as error:
+            raise FetchError(f"{place} {error}, in {ATTEMPTS} tries. Try again later.") from None
+        except FetchError as error:
+            raise type(error)(f"{place} {error}") from None
+        except (httpx.InvalidURL, httpx.UnsupportedProtocol, UnicodeError):
+            raise AuditError(f"{place} is not a valid address, or redirects to one that is not.") from None
+
+    def _attempt(self, url: str, keep: Callable[[Iterator[bytes]], Kept], limit: int) -> Kept:
+        request = self._http.build_request("GET", url)
+        try:
+            # Followed here, as httpx would read a redirect's own body with no limit.
+            for _ in range(MOST_REDIRECTS + 1):
+                self._wait_for_turn()
+                with closing(self._http.send(request, stream=True)) as response:
+                    if response.next_request is None:
+                        self._check_status(response)
+                        return keep(_body(response, limit))
+                    request = response.next_request
+        except httpx.UnsupportedProtocol:
+            raise
+        except httpx.HTTPError as error:
+            cause = "timed out" if isinstance(error, httpx.TimeoutException) else without_credentials(str(error))
+            raise TransientError(f"could not be fetched ({cause})") from None
+        raise FetchError(f"redirects more than {MOST_REDIRECTS} times. Check the address.")
+
+    def _check_status(self, response: httpx.Response) -> None:
+        status = response.status_code
+        if status in (408, 429) or status >= 500:
+            if (wait := _seconds(response.headers.get("Retry-After", ""))) > LONGEST_WAIT:
+                raise RefusedError(f"answered {status}, and asks to wait over {LONGEST_WAIT:g} s. Try again later.")
+            self._paused_until = max(self._paused_until, time.monotonic() + wait)
+            raise TransientError(f"answered {status}")
+        if status in (401, 403, 451):
+            raise RefusedError(
+                f"answered {status}: it refuses this client, so no more was asked of it. "
+                "Check its terms, and whether it serves your network or country."
+            )
+        if status != 200:
+            raise (NotFoundError if status in (404, 410) else FetchError)(f"answered {status}. Check the address.")
+
+    def _wait_for_turn(self) -> None:
+        with self._turns:
+            while (wait := max(self._next_turn, self._paused_until) - time.monotonic()) > 0:
+                self._sleep(wait)
+            self._sleep(0)
+            self._next_turn = time.monotonic() + self._gap
+
+    def _sleep(self, seconds: float) -> None:
+        if self._closed.wait(seconds):
+            raise FetchError("was not fetched, as the run is stopping.")
+
+
+def _seconds(retry_after: str) -> float:
+    """Retry-After holds seconds or a date."""
+    with suppress(ValueError):
+        return max(0.0, float(retry_after))
+    with suppress(ValueError, OverflowError):
+        return parsedate_to_datetime(retry_after).timestamp() - time.time()
+    return 0.0
+
+
+def _body(response: httpx.Response, limit: int) -> Iterator[bytes]:
+    encoding = response.headers.get("Content-Encoding", "").strip().lower()
+    if encoding not in ("", "identity", "gzip", "x-gzip"):
+        raise FetchError("answered in a compression that was not asked for.")
+    # A response that trickles in would never trip the time-out of one read.
+    deadline = time.monotonic() + (RESPONSE_DEADLINE if limit <= LARGEST_RESPONSE else float("inf"))
+    declared, size = response.headers.get("Content-Length", ""), 0
+    too_large = f"is larger than the limit of {limit >> 20:,} MiB."
+    if declared.isdecimal() and int(declared) > limit:
+        raise FetchError(too_large)
+    for chunk in _gunzipped(response.iter_raw()) if "gzip" in encoding else response.iter_raw():
+        if (size := size + len(chunk)) > limit:
+            raise FetchError(too_large)
+        if size > max(LARGEST_RESPONSE, INFLATION * response.num_bytes_downloaded):
+            raise FetchError(f"unpacks to more than the limit of {INFLATION} times its size.")
+        if time.monotonic() > deadline:
+            raise TransientError("could not be fetched (timed out)")
+        yield chunk
+
+
+def _gunzipped(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """httpx's own decoder inflates a chunk whole, and takes a stream that was cut short for complete."""
+    inflater = zlib.decompressobj(31)
+    try:
+        for chunk in chunks:
+            while chunk:
+                if inflater.eof:
+                    inflater = zlib.decompressobj(31)
+                yield inflater.decompress(chunk, CHUNK)
+                chunk = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
+        yield inflater.flush()
+    except zlib.error:
+        raise TransientError("sent damaged gzip") from None
+    if not inflater.eof:
+        raise TransientError("was cut short")
 
 
 def download_file(url: str, keep: Callable[[Iterator[bytes]], Kept]) -> Kept:
-    """Hand a URL's body to `keep`, afresh on each try."""
-
-    @tenacity.retry(
-        retry=tenacity.retry_if_exception_type(httpx.TransportError),
-        wait=tenacity.wait_exponential(0.5),
-        stop=tenacity.stop_after_attempt(4),
-        reraise=True,
-    )
-    def attempt() -> Kept:
-        with httpx.stream("GET", url, follow_redirects=True, timeout=60) as response:
-            if not response.is_success:
-                raise AuditError(f"{without_credentials(url)} answered {response.status_code}. Check the `url`.")
-            return keep(response.iter_bytes())
-
-    try:
-        return attempt()
-    except httpx.HTTPError as error:
-        raise AuditError(
-            without_credentials(f"{url} could not be fetched: {error}. Try again, or use --mirror.")
-        ) from None
+    with closing(Client()) as client:
+        return client.get(url, keep, LARGEST_DOWNLOAD)

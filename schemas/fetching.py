@@ -11,6 +11,10 @@ class NotFoundError(FetchError):
     """A site answered that it has no such thing."""
 
 
+class RefusedError(FetchError):
+    """A site does not want this client, so nothing more may be asked of it."""
+
+
 class TransientError(FetchError):
     """A failure that another try may not meet."""
 

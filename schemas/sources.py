@@ -9,7 +9,8 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from oddsaudit.schemas.errors import nearest
 from oddsaudit.schemas.horizons import Horizon
 from oddsaudit.schemas.keys import Age, Name, Probability, Section, Text, Texts, Zone, as_list
-from oddsaudit.schemas.units import PRICES, ROLES
+from oddsaudit.schemas.units import PRICES, QUESTION_TEXTS, ROLES
+from oddsaudit.schemas.venues import DEFAULTS, FILE_KEYS, KEYS_FILES, KEYS_LIVE, VENUE_KEYS, Kind
 
 
 class Download(Section):
@@ -127,19 +128,77 @@ class Source(Table):
     """One forecaster's or venue's quotes, with the tables that describe its questions."""
 
     name: Name
-    kind: Literal["table"] = "table"
+    kind: Kind = "table"
     namespace: Name | None = None
     questions: Annotated[list[QuestionTable], BeforeValidator(as_list)] = []
     covers_all_answers: bool | None = None
     max_age: Age | None = None
     max_spread: Probability | None = None
 
+    # A market must match one value of each of these keys that is given.
+    category: Texts = []
+    series: Texts = []
+    tag: Texts = []
+    ids: Texts = []
+    since: Text | None = None
+    until: Text | None = None
+
+    base_url: str | None = None
+    rate: float | None = Field(None, ge=0.01)  # requests a second
+    candles: Literal["1m", "1h", "1d"] = "1h"
+
     @property
     def question_namespace(self) -> str:
         return self.namespace or self.name
 
+    @property
+    def is_live(self) -> bool:
+        """Whether it contacts its venue, rather than reading files."""
+        return not self.path and not self.url
+
+    @model_validator(mode="before")
+    @classmethod
+    def _take_the_venues_defaults(cls, keys: Any) -> Any:
+        return DEFAULTS.get(str(keys.get("kind")), {}) | keys if isinstance(keys, dict) else keys
+
+    @field_validator("category", "series", "tag", "ids")
+    @classmethod
+    def _are_labels(cls, values: list[str]) -> list[str]:
+        if not all(value.strip() and value.isprintable() for value in values):
+            raise ValueError("a value is blank, or holds a control character")
+        return [value.strip() for value in values]
+
+    @field_validator("base_url")
+    @classmethod
+    def _is_an_address(cls, url: str | None) -> str | None:
+        return url and checked_address(url)
+
     @model_validator(mode="after")
-    def _has_a_place(self) -> Self:
-        if self.kind == "table" and not self.path and not self.url:
+    def _keys_fit_the_kind(self) -> Self:
+        if self.is_live and self.kind not in KEYS_LIVE:
             raise ValueError(f"source '{self.name}' needs a `path` or a `url`")
+        if self.kind == "table":
+            if misplaced := self._given(VENUE_KEYS):
+                raise ValueError(f"`{misplaced[0]}` is a venue's key. Set `kind`, or choose a table's rows with `sql`")
+            return self
+        if not self.is_live and self.kind not in KEYS_FILES:
+            raise ValueError(f'kind {self.kind} reads no files. Drop `path` and `url`, or use kind = "table"')
+        allowed = ("timezone", "set", *(KEYS_LIVE if self.is_live else KEYS_FILES)[self.kind])
+        for key in self._given((*Parsing.model_fields, *FILE_KEYS, *VENUE_KEYS)):
+            if key not in allowed:
+                mode = "contacts the venue" if self.is_live else "reads files"
+                raise ValueError(
+                    f"`{key}` does not apply to a {self.kind} source that {mode}. That takes: {', '.join(allowed)}"
+                )
+        for role in self.set.keys() - {*QUESTION_TEXTS, "scheduled"}:
+            raise ValueError(f"a venue's `set` cannot give '{role}'. Use a `questions` table or an override")
         return self
+
+    def _given(self, keys: tuple[str, ...]) -> list[str]:
+        return [key for key in keys if getattr(self, key) != Source.model_fields[key].default]
+
+
+def checked_address(url: str) -> str:
+    if not re.fullmatch(r"https?://[^\s/?#]+[^\s?#]*", url):
+        raise ValueError("write an address such as https://example.org/v0, with no query")
+    return url.rstrip("/")

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 import polars as pl
@@ -11,17 +12,19 @@ from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.records import Counts, Input
 from oddsaudit.schemas.sources import Source
 from oddsaudit.schemas.stages import Facts
-from oddsaudit.transforms.times import microseconds
+from oddsaudit.schemas.units import HOUR
+from oddsaudit.transforms.times import instants, microseconds
 from oddsaudit.transforms.venues import predictit
 from oddsaudit.transforms.venues.fields import quote_facts
 from oddsaudit.transforms.venues.listings import SIGHTINGS, changes, listing_facts
-from oddsaudit.warehouse.raw import checked_blob
-from oddsaudit.warehouse.readers.files import naming, read_rows, unpack
+from oddsaudit.warehouse.raw import blob_path, checked_blob
+from oddsaudit.warehouse.readers.files import DECOMPRESSORS, naming, read_rows, unpack
 from oddsaudit.warehouse.readers.payloads import JsonPages, Page, json_text
 from oddsaudit.warehouse.readers.venues import batches, refuse_bad_files
 from oddsaudit.warehouse.workspace import Workspace
 
 LARGEST_FEED = 64 << 20
+HEAD_BYTES = 64 << 10  # enough to hold a feed's first market
 
 
 def chart_market(name: str) -> str:
@@ -95,3 +98,15 @@ def predictit_facts(workspace: Workspace, source: Source, inputs: Sequence[Input
         refuse_bad_files(pl.concat(rejects), rows_of_file, inputs)
     # A description is no row of its own, so it is not counted.
     yield Facts(questions=listing_facts(changes(pl.concat(sightings)), 0, source).questions)
+
+
+def newest_feed(workspace: Workspace, source: Source, inputs: Sequence[Input]) -> int | None:
+    """When the newest of the feeds was made, less the hour by which a change of clocks can blur that."""
+    stamps = []
+    for member in inputs[-1:] if source.is_live else inputs:
+        opener = DECOMPRESSORS.get(PurePosixPath(member.name).suffix.lower(), partial(Path.open, mode="rb"))
+        with naming(member.name), opener(blob_path(workspace, member.receipt.sha256)) as file:
+            stamps += re.findall(rb'"timeStamp"\s*:\s*"([\d:.T-]+)"', file.read(HEAD_BYTES))[:1]
+    times = instants(pl.Series([stamp.decode() for stamp in stamps], dtype=pl.String), predictit.EASTERN)
+    newest: int | None = times.select(pl.col("instant").max() - HOUR).item()
+    return newest

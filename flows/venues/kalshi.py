@@ -1,0 +1,157 @@
+"""Fetching from Kalshi, whose markets move from a live tier to a historical one some time after they settle."""
+
+from functools import partial
+from typing import Any
+from urllib.parse import quote
+
+import polars as pl
+
+from oddsaudit.flows.venues.connector import Connector, Listed, Prices, Window, chunks, number
+from oddsaudit.flows.venues.feed import Response, lacks_list, objects, url
+from oddsaudit.schemas.fetching import NotFoundError
+from oddsaudit.schemas.horizons import span
+from oddsaudit.schemas.units import DAY, MINUTE
+from oddsaudit.transforms.times import SECOND
+from oddsaudit.transforms.venues.fields import iso_time
+from oddsaudit.transforms.venues.kalshi import OF_EVENT, OF_SERIES
+from oddsaudit.transforms.venues.listings import IS_QUESTION, is_url_safe
+
+LARGEST_PAGE, EVENTS_A_PAGE, TICKERS_A_REQUEST = 1000, 200, 100
+FIRST_CANDLES, MOST_CANDLES = 48, 4900  # the venue refuses a span of over 5,000 periods
+LIVE, HISTORICAL = "/markets", "/historical/markets"
+
+
+class Kalshi(Connector):
+    ADDRESS, RATE = "https://external-api.kalshi.com/trade-api/v2", 8.0
+    moved_before = 0  # markets that settled earlier are in the historical tier
+
+    def list_markets(self, earlier: list[Listed]) -> bool:
+        self.page(url(self.base, "/series"), partial(lacks_list, key="series"))
+        live: list[dict[str, object]]
+        if self.source.ids:
+            historical = live = _by_ticker(self._open_ids())
+        else:
+            series = self._series()
+            # The historical tier takes one filter at most.
+            historical = [{"mve_filter": "exclude"}] if series is None else [{"series_ticker": one} for one in series]
+            live = historical
+        back_to = self.watermark(earlier, "resolved_at", DAY) if earlier and not self.source.ids else None
+        if back_to is not None:
+            news: list[dict[str, object]] = [
+                {"status": "open"},
+                {"status": "settled", "min_settled_ts": back_to // SECOND},
+            ]
+            live = [narrowing | part for narrowing in live for part in news]
+
+        # Live first: a market that moves meanwhile is then seen twice, rather than not at all.
+        self.feed.each("listing", partial(self._markets, LIVE), live)
+        self._read_cutoff()
+        if back_to is None or self.moved_before > earlier[-1].began - DAY:
+            self.feed.each("listing the historical tier", partial(self._markets, HISTORICAL), historical)
+        for tier in (LIVE, HISTORICAL) if back_to is not None else ():
+            self.feed.each("markets", partial(self._markets, tier), _by_ticker(self.unsettled()))
+        self.feed.each("events", self._events, chunks(self._unknown_events(), TICKERS_A_REQUEST))
+        return back_to is None
+
+    def _open_ids(self) -> list[str]:
+        """A finalized market never changes."""
+        final = set(self.sighted()[1].filter(IS_QUESTION, "closed")["market"])
+        return sorted(set(self.source.ids) - final)
+
+    def _series(self) -> list[str] | None:
+        if not self.source.category and not self.source.tag:
+            return sorted(set(self.source.series)) or None
+        rows = self.sighted()[1].filter(pl.col("market").str.starts_with(OF_SERIES)).unique("market", keep="last")
+        chosen = self.scope.choose(rows, ignoring=["series", "dates"])["market"].str.strip_prefix(OF_SERIES)
+        return sorted(one for one in chosen if not self.source.series or one in self.source.series)
+
+    def _markets(self, tier: str, filters: dict[str, object]) -> None:
+        def address(cursor: str | None) -> str:
+            return url(self.base, tier, limit=LARGEST_PAGE, **filters, cursor=cursor)
+
+        for _ in self.walk(address, "markets", "cursor"):
+            pass
+
+    def _unknown_events(self) -> list[str]:
+        """Only its event tells a market's series, unless it was asked for by its series. It also lends a title."""
+        changes = self.sighted()[1]
+        chosen = self.chosen(ignoring=["category", "tag", "series"] if self.source.ids else [])["market"]
+        lacks = pl.col("handle").is_null().all().over("market") | pl.col("title").is_null()
+        events = changes.filter(
+            IS_QUESTION, pl.col("market").is_in(chosen.implode()), lacks, is_url_safe(pl.col("event"))
+        )
+        return sorted(set(events["event"]) - set(changes["market"].str.extract(f"^{OF_EVENT}(.*)").drop_nulls()))
+
+    def _events(self, tickers: list[str]) -> None:
+        def address(cursor: str | None) -> str:
+            return url(self.base, "/events", limit=EVENTS_A_PAGE, tickers=",".join(tickers), cursor=cursor)
+
+        for _ in self.walk(address, "events", "cursor"):
+            pass
+
+    def _read_cutoff(self) -> None:
+        def read(body: Any) -> int | None:
+            text = body.get("market_settled_ts") if isinstance(body, dict) else None
+            instant: int | None = pl.select(iso_time(pl.lit(str(text)))).item()
+            return instant
+
+        body = self.page(
+            url(self.base, "/historical/cutoff"), lambda body: None if read(body) else "gave no market_settled_ts"
+        ).body
+        self.moved_before = read(body) or 0
+
+    def prices(self, window: Window) -> Prices:
+        """Candles back from the window's end, until they hold what the price rules read."""
+        period = span(self.source.candles) // SECOND
+        end, length = window.end // SECOND, FIRST_CANDLES * period
+        receipts, missing = [], set(window.kinds)
+        while True:
+            response = self._candles(window, max(0, end - length), end, period)
+            receipts.append(response.receipt)
+            for candle in objects(response.body, "candlesticks"):
+                if (number(candle.get("end_period_ts")) or 0) <= end:
+                    missing -= _kinds(candle)
+            end, length = end - length - 1, MOST_CANDLES * period
+            # One look past max_age tells `stale` from `no_quote`. Neither is scored, so it need not go on.
+            is_far_enough = len(receipts) > 1 and window.oldest is not None and end * SECOND < window.oldest
+            if not missing or is_far_enough or end * SECOND < (window.opened or FOUNDED):
+                return Prices(receipts)
+
+    def _candles(self, window: Window, start: int, end: int, period: int) -> Response:
+        ticker, asked = quote(window.market, safe=""), {"start_ts": start, "end_ts": end}
+        paths = [f"/series/{quote(window.handle or '', safe='')}/markets/{ticker}", f"{HISTORICAL}/{ticker}"]
+        if window.resolved_at and window.resolved_at < self.moved_before:
+            paths.reverse()
+        first, second = (
+            url(self.base, f"{path}/candlesticks", **asked, period_interval=period * SECOND // MINUTE) for path in paths
+        )
+
+        def objection(body: Any) -> str | None:
+            other = isinstance(body, dict) and body.get("ticker") not in (None, window.market)
+            return lacks_list(body, "candlesticks") or ("answered for another market" if other else None)
+
+        for address in (first, second):
+            if response := self.feed.archived(address, self.complete_from(window)):
+                return response
+        try:
+            return self.window_page(first, objection, window)
+        except NotFoundError:
+            return self.window_page(second, objection, window)
+
+
+FOUNDED = 1_609_459_200 * SECOND  # 2021, before which the venue has no markets
+
+
+def _by_ticker(tickers: list[str]) -> list[dict[str, object]]:
+    return [{"tickers": ",".join(some)} for some in chunks(tickers, TICKERS_A_REQUEST)]
+
+
+def _kinds(candle: dict[str, Any]) -> set[str]:
+    def has_close(name: str) -> bool:
+        part = candle.get(name)
+        return isinstance(part, dict) and any(part.get(key) is not None for key in ("close", "close_dollars"))
+
+    traded = has_close("price") and number(candle.get("volume_fp", candle.get("volume"))) != 0
+    return {
+        kind for kind, has in {"trade": traded, "book": has_close("yes_bid") or has_close("yes_ask")}.items() if has
+    }

@@ -1,0 +1,149 @@
+"""Fetching from Polymarket: markets from Gamma, and prices from whichever service and grain still has them."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import polars as pl
+
+from oddsaudit.flows.venues.connector import Connector, Listed, Prices, Window, chunks, number
+from oddsaudit.flows.venues.feed import address_of, lacks_list, objects, url
+from oddsaudit.schemas.fetching import NotFoundError
+from oddsaudit.schemas.records import Receipt
+from oddsaudit.schemas.units import ALWAYS, DAY, NEVER
+from oddsaudit.transforms.times import SECOND, moment
+from oddsaudit.transforms.venues.fields import iso_time
+
+DATA, CLOB = "https://data-api.polymarket.com", "https://clob.polymarket.com"
+LARGEST_PAGE, IDS_A_REQUEST, MOST_POINTS = 100, 50, 10_000
+LOOK_BACK = 2 * DAY
+DATE_MARGIN = 45 * DAY  # the venue filters on endDate, which can lie weeks from a game's start
+Filters = dict[str, object]
+
+
+class Polymarket(Connector):
+    ADDRESS, RATE = "https://gamma-api.polymarket.com", 15.0
+
+    def list_markets(self, earlier: list[Listed]) -> bool:
+        if self.source.ids:
+            self._by_name(self.source.ids)
+            return True
+        back_to = self.watermark(earlier, "resolved_at", DAY) if earlier else NEVER
+        # Open first: a market that closes meanwhile is then seen twice, rather than not at all.
+        for closed in ("false", "true"):
+            self.feed.each("listing", partial(self._listing, closed, back_to), self._narrowings())
+        self._by_name(self.unsettled())
+        return not earlier
+
+    def _narrowings(self) -> list[tuple[str, Filters]]:
+        """Markets can be asked for by a tag's id. A tag's slug and a series are known only to events."""
+        if self.source.series:
+            return [("events", {"series_id": series}) for series in self.source.series]
+        dates: Filters = {}
+        if self.scope.since != NEVER:
+            dates["end_date_min"] = _spelled(self.scope.since - DATE_MARGIN)
+        if self.scope.until != ALWAYS:
+            dates["end_date_max"] = _spelled(self.scope.until + DATE_MARGIN)
+        return [
+            ("markets", {"tag_id": tag, **dates}) if tag.isdecimal() else ("events", {"tag_slug": tag})
+            for tag in self.source.tag
+        ] or [("markets", dates)]
+
+    def _pages(self, things: str, filters: Filters) -> Iterator[list[dict[str, Any]]]:
+        tagged = {"include_tag": "true"} if things == "markets" else {}
+
+        def address(cursor: str | None) -> str:
+            return url(self.base, f"/{things}/keyset", limit=LARGEST_PAGE, **filters, **tagged, after_cursor=cursor)
+
+        return self.walk(address, things, "next_cursor")
+
+    def _listing(self, closed: str, back_to: int, narrowing: tuple[str, Filters]) -> None:
+        things, filters = narrowing
+        by_close = things == "markets" and closed == "true" and back_to != NEVER
+        order = {"order": "closedTime", "ascending": "false"} if by_close else {}
+        for rows in self._pages(things, {"closed": closed, **filters, **order}):
+            times = pl.DataFrame({"time": [str(row.get("closedTime")) for row in rows]}, schema={"time": pl.String})
+            if by_close and times.select((iso_time(pl.col("time")) < back_to).any()).item():
+                return
+
+    def _by_name(self, names: list[str]) -> None:
+        def key(name: str) -> str:
+            return "id" if name.isdecimal() else "condition_ids" if name.startswith("0x") else "slug"
+
+        asked: list[Filters] = [
+            {name: some}
+            for name in ("id", "condition_ids", "slug")
+            for some in chunks([one for one in names if key(one) == name], IDS_A_REQUEST)
+        ]
+        for closed in ("false", "true"):
+            self.feed.each("markets", partial(self._listing, closed, NEVER), [("markets", one) for one in asked])
+
+    def prices(self, window: Window) -> Prices:
+        """Fine grains expire, and then the answer is empty as if nobody had traded. So coarser ones are tried."""
+        if not window.handle:
+            raise NotFoundError("the market has no token")
+        elsewhere, end = address_of(self.source), window.end // SECOND + 1
+        recent: Filters = {"start": max(0, end - LOOK_BACK // SECOND), "end": end}
+        grains: list[tuple[Filters, str | None]] = [
+            (recent | {"bucket_seconds": 1800}, None),
+            (recent | {"bucket_seconds": 10_800}, "some prices came in 3-hour buckets, as finer ones were not served"),
+            ({"interval": "max", "bucket_seconds": 43_200}, TWELVE_HOURS),
+        ]
+        receipts: list[Receipt] = []
+        for filters, remark in grains:
+            with suppress(NotFoundError):
+                if self._buckets(elsewhere or DATA, window, filters, receipts):
+                    return Prices(receipts, remark)
+        try:
+            address = url(elsewhere or CLOB, "/prices-history", market=window.handle, interval="max", fidelity=720)
+            response = self.window_page(address, partial(lacks_list, key="history"), window)
+        except NotFoundError:
+            if not receipts:
+                raise
+            return Prices(receipts, EMPTY)
+        found = any(_counts(point.get("t"), 0, point.get("p"), window) for point in objects(response.body, "history"))
+        return Prices([*receipts, response.receipt], TWELVE_HOURS if found else EMPTY)
+
+    def _buckets(self, base: str, window: Window, filters: Filters, receipts: list[Receipt]) -> bool:
+        cursor, cursors, found = None, set[str](), False
+
+        def following(body: Any) -> str | None:
+            paging = body.get("pagination")
+            return str(paging.get("next_cursor")) if isinstance(paging, dict) and paging.get("has_more") else None
+
+        def objection(body: Any) -> str | None:
+            return lacks_list(body, "data") or ("repeated a cursor" if following(body) in cursors else None)
+
+        for _ in self.counted_pages():
+            address = url(
+                base, "/v2/prices-history", token_id=window.handle, **filters, limit=MOST_POINTS, cursor=cursor
+            )
+            response = self.window_page(address, objection, window)
+            receipts.append(response.receipt)
+            found = found or any(
+                _counts(
+                    row.get("timestamp"),
+                    row.get("resolution_seconds", filters["bucket_seconds"]),
+                    row.get("price"),
+                    window,
+                )
+                for row in objects(response.body, "data")
+            )
+            if (cursor := following(response.body)) is None:
+                break
+            cursors.add(cursor)
+        return found
+
+
+TWELVE_HOURS = "some prices came in 12-hour steps, as finer ones were not served"
+EMPTY = "the history up to a cutoff was empty at every grain, which does not prove that nobody traded"
+
+
+def _counts(stamp: Any, seconds: Any, price: Any, window: Window) -> bool:
+    known_at = (number(stamp) or float("inf")) + (number(seconds) or 0)
+    return known_at * SECOND <= window.end and 0 < (number(price) or 0) < 1
+
+
+def _spelled(instant: int) -> str:
+    return f"{moment(min(max(instant, 0), 250_000_000_000 * SECOND)):%Y-%m-%dT%H:%M:%SZ}"

@@ -1,0 +1,151 @@
+"""Kalshi's markets, events, series and candles."""
+
+import polars as pl
+
+from oddsaudit.schemas.records import Counts
+from oddsaudit.schemas.stages import Facts
+from oddsaudit.schemas.units import CERTAIN, DAY
+from oddsaudit.transforms.times import SECOND
+from oddsaudit.transforms.venues import fields
+from oddsaudit.transforms.venues.fields import TEXT, Pages, filled, first_problem, is_true, iso_time, parameter, price
+from oddsaudit.transforms.venues.listings import as_sightings, is_url_safe, joined, labelled, route
+
+MARKETS, EVENTS, SERIES = route("/markets"), route("/events"), route("/series")
+LISTING, PRICES = f"{MARKETS}|{EVENTS}|{SERIES}", route("/markets/*/candlesticks")
+# Events and series are sighted too, under these prefixes, and lend their markets a series and a category.
+OF_EVENT, OF_SERIES = "/event/", "/series/"
+
+MARKET = fields.texts(
+    "ticker event_ticker market_type mve_collection_ticker title yes_sub_title rules_primary status result "
+    "settlement_value_dollars settlement_value settlement_ts open_time close_time can_close_early "
+    "expected_expiration_time"
+)
+# Read as JSON, `close` keeps the quotation marks that tell dollars from cents.
+CLOSE = {"close": "JSON", "close_dollars": TEXT}
+CANDLE = fields.texts("end_period_ts volume volume_fp") | dict.fromkeys(("price", "yes_bid", "yes_ask"), CLOSE)
+
+
+def sightings(pages: Pages) -> pl.DataFrame:
+    events = pages.rows(EVENTS, "events", fields.texts("event_ticker series_ticker title"))
+    series = pages.rows(SERIES, "series", fields.texts("ticker category") | {"categories": [TEXT], "tags": [TEXT]})
+    series_labels = labelled(
+        ("category", pl.col("category")), ("category", joined(pl.col("categories"))), ("tag", joined(pl.col("tags")))
+    )
+    return pl.concat(
+        [
+            market_sightings(pages.rows(MARKETS, "markets", MARKET)),
+            as_sightings(
+                events.drop_nulls("event_ticker"),
+                market=OF_EVENT + pl.col("event_ticker"),
+                title="title",
+                handle="series_ticker",
+            ),
+            as_sightings(
+                series.drop_nulls("ticker"),
+                market=OF_SERIES + pl.col("ticker"),
+                category="category",
+                labels=series_labels,
+            ),
+        ]
+    )
+
+
+def market_sightings(rows: pl.DataFrame) -> pl.DataFrame:
+    ticker, result, final = pl.col("ticker"), pl.col("result"), pl.col("status").eq_missing("finalized")
+    closes, expected = iso_time(pl.col("close_time")), iso_time(pl.col("expected_expiration_time"))
+    # close_time is overwritten on an early close, so it is a schedule only where there can be none.
+    scheduled = pl.coalesce(expected, pl.when(pl.col("can_close_early") == "false").then(closes))
+    paid = pl.coalesce(price(pl.col("settlement_value_dollars")), price(pl.col("settlement_value"), 100))
+    outcome = result.replace_strict({"yes": "yes", "no": "no", "scalar": "partial"}, default=None)
+    # A market that shuts days early does so because its answer is out, however late the payout comes.
+    shut_early = pl.when(is_true("can_close_early") & (closes < expected - DAY)).then(closes)
+    is_combo = filled(pl.col("mve_collection_ticker")).is_not_null() | ticker.str.starts_with("KXMVE")
+    skipped = (
+        pl.when(is_combo).then(pl.lit("combo"))
+        .when(pl.col("market_type") != "binary").then(pl.col("market_type").str.head(40))
+    )  # fmt: skip
+    return as_sightings(
+        rows,
+        market=pl.when(is_url_safe(ticker)).then(ticker),
+        question=ticker,
+        title=filled(pl.col("title")),
+        rules=filled(pl.col("rules_primary")),
+        event=filled(pl.col("event_ticker")),
+        side=filled(pl.col("yes_sub_title")),
+        scheduled=scheduled,
+        opened=iso_time(pl.col("open_time")),
+        dated=pl.coalesce(scheduled, iso_time(pl.col("open_time"))),
+        outcome=pl.when(final).then(outcome).otherwise(pl.lit("pending")),
+        payout=pl.when(final).then(pl.when(result == "yes").then(CERTAIN).when(result == "no").then(0).otherwise(paid)),
+        resolved_at=pl.when(final).then(pl.coalesce(shut_early, iso_time(pl.col("settlement_ts")), closes)),
+        closed=final,
+        labels=labelled(("ids", ticker)),
+        handle=parameter("series_ticker"),
+        skipped=skipped,
+        problem=first_problem(
+            {
+                "the market has no usable ticker": ~is_url_safe(ticker),
+                "it is finalized, but its result is not yes, no or scalar": skipped.is_null()
+                & final
+                & outcome.is_null(),
+            }
+        ),
+    )
+
+
+def link(changes: pl.DataFrame) -> pl.DataFrame:
+    """The markets, each with its series (as `handle`) and that series' category and tags."""
+
+    def latest(prefix: str, key: str, **columns: str) -> pl.DataFrame:
+        rows = changes.filter(pl.col("market").str.starts_with(prefix)).unique("market", keep="last")
+        return rows.select(pl.col("market").str.strip_prefix(prefix).alias(key), **columns)
+
+    events = latest(OF_EVENT, "event", event_title="title", event_series="handle")
+    series = latest(OF_SERIES, "handle", category="category", series_labels="labels")
+    asked_for = pl.col("handle").drop_nulls().last().over("market")
+    # A ticker starts with its series', which is all that the dump has to go by.
+    handle = pl.coalesce("event_series", asked_for, pl.col("market").str.extract("^([^-]+)"))
+    return (
+        changes.filter(~pl.col("market").str.starts_with("/"))
+        .drop("category")
+        .join(events, on="event", how="left", maintain_order="left")
+        .with_columns(handle=handle, title=pl.coalesce("title", "event_title"))
+        .join(series, on="handle", how="left", maintain_order="left")
+        .with_columns(
+            labels=pl.concat_str("labels", "series_labels", labelled(("series", pl.col("handle"))), ignore_nulls=True)
+        )
+        .select(changes.columns)
+    )
+
+
+def quotes(pages: Pages) -> Facts:
+    """Volume stays unknown, as only windows are fetched. A candle with no trade gives no `last`."""
+    rows = pages.rows(PRICES, "candlesticks", CANDLE)
+    closes = {"last": "price", "bid": "yes_bid", "ask": "yes_ask"}
+    volume = fields.number(pl.coalesce("volume_fp", "volume"))
+    rows = rows.select(
+        *("file", "line"),
+        **{role: _close(name) for role, name in closes.items()},
+        question=pl.col("request").str.extract("#(.*)$"),
+        time=fields.epoch(pl.col("end_period_ts"), SECOND),
+        traded=volume.ne_missing(0),
+        problem=first_problem(
+            {"end_period_ts is not a time": fields.epoch(pl.col("end_period_ts"), SECOND).is_null()}
+            | {f"{name} is not a price": _has_close(name) & _close(name).is_null() for name in closes.values()}
+        ),
+    )
+    # The trade gets a row of its own. One that has a book and no volume is taken for a snapshot of unknown age.
+    trades = rows.filter("traded", pl.col("last").is_not_null(), pl.col("problem").is_null()).drop("bid", "ask")
+    facts = fields.quote_facts(pl.concat([rows.drop("last"), trades], how="diagonal"))
+    facts.counts += Counts(read=-len(trades), added=len(trades))
+    return facts
+
+
+def _has_close(name: str) -> pl.Expr:
+    part = pl.col(name).struct
+    return part.field("close_dollars").is_not_null() | (part.field("close").fill_null("null") != "null")
+
+
+def _close(name: str) -> pl.Expr:
+    dollars, close = pl.col(name).struct.field("close_dollars"), pl.col(name).struct.field("close")
+    return pl.coalesce(price(dollars), price(close.str.extract('^"(.*)"$')), price(close.str.extract(r"^(\d+)$"), 100))

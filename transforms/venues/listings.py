@@ -1,0 +1,159 @@
+"""Sightings: what a venue said of a market at one time, in one shape for all venues. From them come its questions."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from oddsaudit.schemas.columns import OUTCOME
+from oddsaudit.schemas.errors import AuditError
+from oddsaudit.schemas.records import Counts, Record
+from oddsaudit.schemas.sources import Parsing, Source
+from oddsaudit.schemas.stages import LATEST_TIME, QUESTIONS, RESOLUTIONS, Facts
+from oddsaudit.schemas.units import ALWAYS, NEVER, QUESTION_TEXTS
+from oddsaudit.schemas.venues import LABEL_KEYS
+from oddsaudit.transforms.times import from_wall_clock, one_instant
+from oddsaudit.transforms.venues.fields import rejects_of
+
+SAID: dict[str, Any] = {
+    "market": pl.String,  # what the venue lists, and a study chooses; it has one question or several
+    "question": pl.String,
+    **dict.fromkeys(QUESTION_TEXTS, pl.String),
+    "scheduled": pl.Int64,
+    "opened": pl.Int64,
+    "dated": pl.Int64,  # what `since` and `until` are held against
+    "outcome": OUTCOME,
+    "payout": pl.Int32,
+    "resolved_at": pl.Int64,
+    "closed": pl.Boolean,  # the whole market has its outcome
+    "labels": pl.String,  # see `labelled`
+    "handle": pl.String,  # what else the venue needs to find its prices
+    "skipped": pl.String,  # its type, where that is not supported
+    "problem": pl.String,  # why the row cannot be read
+}
+SIGHTINGS = pl.Schema(SAID | {"seen_at": pl.Int64, "last_seen": pl.Int64, "file": pl.UInt32, "line": pl.UInt32})
+IS_QUESTION = pl.col("question").is_not_null() & pl.col("skipped").is_null() & pl.col("problem").is_null()
+SET_BY_THE_STUDY = -LATEST_TIME  # as a `seen_at`: before any venue's word, after a table's
+
+
+class Withheld(Record):
+    """What a run keeps out of the ledger, although the study's keys choose it. It is archived as an input."""
+
+    questions: list[str] = []
+    schedules: list[str] = []  # questions whose schedule was learnt too late to be used
+
+
+def as_sightings(rows: pl.DataFrame, **said: pl.Expr | str) -> pl.DataFrame:
+    """A parser's rows as sightings. A row with no id stands under the market ''."""
+    frame = rows.select("file", "line", seen_at="fetched_at", last_seen="fetched_at", **said)
+    frame = frame.cast({name: SIGHTINGS[name] for name in frame.columns})
+    return pl.concat([SIGHTINGS.to_frame(), frame], how="diagonal").with_columns(pl.col("market").fill_null(""))
+
+
+def labelled(*labels: tuple[str, pl.Expr]) -> pl.Expr:
+    """Values that a study can narrow by, each between line breaks: '\\ntag:politics\\n'. See `joined` for lists."""
+    parts = [pl.lit(f"\n{key}:") + value.str.replace_all("\n", f"\n{key}:") + "\n" for key, value in labels]
+    return pl.concat_str(parts, ignore_nulls=True).str.to_lowercase()
+
+
+def joined(values: pl.Expr) -> pl.Expr:
+    return values.list.drop_nulls().list.join("\n")
+
+
+def changes(sightings: pl.DataFrame) -> pl.DataFrame:
+    """Oldest first, without the sightings that only repeat the one before."""
+    ordered = sightings.with_columns(pl.col("last_seen").max().over("market")).sort(
+        "market", "question", "seen_at", "file", "line"
+    )
+    differs = pl.any_horizontal(pl.col(name).ne_missing(pl.col(name).shift()) for name in SAID)
+    return ordered.filter(differs).sort("seen_at", "file", "line", "question")
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The markets that a source's keys choose."""
+
+    labels: dict[str, list[str]]
+    since: int
+    until: int
+
+    @classmethod
+    def of(cls, source: Source) -> "Scope":
+        since, until = NEVER, ALWAYS
+        if source.since:
+            since, bare = one_instant(source.since, source, f"Source '{source.name}': since")
+            since = _start_of_day(since, source.timezone) if bare else since
+        if source.until:
+            until, _ = one_instant(source.until, source, f"Source '{source.name}': until")
+        if since > until:
+            raise AuditError(f"Source '{source.name}': `since` is after `until`. Swap them.")
+        return cls({key: sorted(set(getattr(source, key))) for key in LABEL_KEYS if getattr(source, key)}, since, until)
+
+    def covers(self, other: "Scope") -> bool:
+        narrower = all(key in other.labels and set(other.labels[key]) <= set(own) for key, own in self.labels.items())
+        return narrower and self.since <= other.since and other.until <= self.until
+
+    def choose(self, sightings: pl.DataFrame, ignoring: Iterable[str] = ()) -> pl.DataFrame:
+        """Whole markets, by any label that they ever had and their first date, so no later news can drop one."""
+        wanted = [
+            pl.col("labels").str.contains_any([label(key, value) for value in values]).any().over("market")
+            for key, values in self.labels.items()
+            if key not in ignoring
+        ]
+        if (self.since, self.until) != (NEVER, ALWAYS) and "dates" not in ignoring:
+            dated = pl.col("dated").drop_nulls().first().over("market")
+            wanted.append(dated.is_between(self.since, self.until).fill_null(pl.col("problem").is_not_null()))
+        return sightings.filter(wanted) if wanted else sightings
+
+
+def label(key: str, value: str) -> str:
+    return f"\n{key}:{value}\n".lower()
+
+
+def _start_of_day(end: int, zone: str) -> int:
+    day = pl.lit(end).cast(pl.Datetime("us", "UTC")).dt.convert_time_zone(zone).dt.date().cast(pl.Datetime("us"))
+    start: int = pl.select(from_wall_clock(day.to_physical() - 1, zone) + 1).item()
+    return start
+
+
+def is_url_safe(ids: pl.Expr) -> pl.Expr:
+    """Whether an id can stand in a request's path or list. A venue's text must not steer where a request goes."""
+    return (ids.str.contains(r"^[^\s/\\,?#]{1,200}$") & ids.str.contains(r"[^.]")).fill_null(False)
+
+
+def route(path: str) -> str:
+    """A pattern for the requests to a path, whatever the base. `*` stands for an id."""
+    return re.escape(path).replace(r"\*", "[^/?#]+") + r"(\?|#|$)"
+
+
+def listing_facts(chosen: pl.DataFrame, read: int, keys: Parsing, withheld: Withheld | None = None) -> Facts:
+    """The facts of the `changes` that a study chose, out of `read` rows."""
+    withheld = withheld or Withheld()
+    rows = chosen.filter(IS_QUESTION, ~pl.col("question").is_in(withheld.questions)).with_columns(
+        pl.when(~pl.col("question").is_in(withheld.schedules)).then("scheduled")
+    )
+    constants = {role: pl.lit(text) for role, text in keys.set.items() if role != "scheduled"}
+    questions = rows.select(name for name in QUESTIONS if name in rows.columns).with_columns(**constants)
+    if "scheduled" in keys.set:
+        instant, bare = one_instant(keys.set["scheduled"], keys, "set.scheduled")
+        schedules = questions.unique("question", keep="first", maintain_order=True).select(
+            *("question", "file", "line"),
+            scheduled=pl.lit(instant, pl.Int64),
+            scheduled_zone=pl.lit(keys.timezone if bare else None, pl.String),
+            seen_at=pl.lit(SET_BY_THE_STUDY, pl.Int64),
+        )
+        questions = pl.concat([questions.drop("scheduled"), schedules], how="diagonal")
+
+    # `pending` is news only after an outcome. An outcome counts from when it was first seen.
+    claim = pl.struct("outcome", "payout", "resolved_at")
+    resolutions = (
+        rows.drop_nulls("outcome")
+        .filter((pl.col("outcome") != "pending").cum_max().over("question"))
+        .filter(claim.ne_missing(claim.shift()).over("question"))
+        .select(RESOLUTIONS.keys())
+    )
+    rejects = rejects_of(chosen)
+    counts = Counts(read=read, stored=len(rows), rejected=len(rejects), dropped=read - len(rows) - len(rejects))
+    return Facts(questions=questions, resolutions=resolutions, rejects=rejects, counts=counts)

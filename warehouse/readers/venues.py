@@ -1,0 +1,114 @@
+"""A bundle of a venue's archived responses, read and parsed batch by batch."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import polars as pl
+
+from oddsaudit.schemas.errors import AuditError
+from oddsaudit.schemas.records import Input
+from oddsaudit.schemas.sources import Source
+from oddsaudit.schemas.stages import Facts
+from oddsaudit.transforms.times import microseconds
+from oddsaudit.transforms.venues import kalshi, manifold, polymarket
+from oddsaudit.transforms.venues.fields import Pages
+from oddsaudit.transforms.venues.listings import SIGHTINGS, Scope, Withheld, changes, listing_facts
+from oddsaudit.warehouse.engine import connect
+from oddsaudit.warehouse.raw import checked_blob
+from oddsaudit.warehouse.readers.files import naming
+from oddsaudit.warehouse.readers.payloads import JsonPages, Page, json_text
+from oddsaudit.warehouse.readers.tables import BAD_ROWS, BAD_SHARE
+from oddsaudit.warehouse.workspace import Workspace
+
+BATCH_CHARACTERS = 24 << 20
+WITHHELD = "(questions withheld from this run)"  # the name of the input that lists them
+
+
+class Parser(Protocol):
+    """A venue that lists its markets in some responses, and gives their prices in others."""
+
+    LISTING: str
+    PRICES: str
+
+    def sightings(self, pages: Pages) -> pl.DataFrame: ...
+    def link(self, changes: pl.DataFrame) -> pl.DataFrame: ...
+    def quotes(self, pages: Pages) -> Facts: ...
+
+
+PARSERS: dict[str, Parser] = {"manifold": manifold, "kalshi": kalshi, "polymarket": polymarket}
+
+
+@dataclass(frozen=True)
+class Sighted:
+    changes: pl.DataFrame
+    read: int  # sightings before repeats were left out
+
+
+def holds_prices(kind: str, member: Input) -> bool:
+    return re.search(PARSERS[kind].PRICES, member.name) is not None
+
+
+def batches(pages: Iterable[Page]) -> Iterator[JsonPages]:
+    batch, size = list[Page](), 0
+    with connect() as engine:
+        for page in pages:
+            batch.append(page)
+            if (size := size + len(page.text)) >= BATCH_CHARACTERS:
+                yield JsonPages(engine, batch)
+                batch, size = [], 0
+        if batch:
+            yield JsonPages(engine, batch)
+
+
+def response_pages(workspace: Workspace, inputs: Sequence[Input], first: int = 0) -> Iterator[Page]:
+    for file, member in enumerate(inputs, first):
+        if member.name != WITHHELD:
+            content = checked_blob(workspace, member.receipt).read_bytes()
+            with naming(member.name):
+                text = json_text(content)
+            yield Page(file, member.name, microseconds(member.receipt.time), text)
+
+
+def sight(parse: Callable[[JsonPages], pl.DataFrame], pages: Iterable[Page], known: pl.DataFrame | None) -> Sighted:
+    """The changes in the pages, after those already known."""
+    frames, read = [SIGHTINGS.to_frame() if known is None else known], 0
+    for batch in batches(pages):
+        sightings = parse(batch)
+        read += len(sightings)
+        frames.append(changes(sightings))
+    return Sighted(changes(pl.concat(frames)) if len(frames) > 1 else frames[0], read)
+
+
+def withheld_in(workspace: Workspace, inputs: Iterable[Input]) -> Withheld:
+    for member in inputs:
+        if member.name == WITHHELD:
+            return Withheld.model_validate_json(checked_blob(workspace, member.receipt).read_bytes())
+    return Withheld()
+
+
+def response_facts(workspace: Workspace, source: Source, inputs: Sequence[Input]) -> Iterator[Facts]:
+    """A bundle holds either prices, or all of the source's listings."""
+    parser, pages = PARSERS[source.kind], response_pages(workspace, inputs)
+    if holds_prices(source.kind, inputs[0]):
+        yield from map(parser.quotes, batches(pages))
+    else:
+        sighted = sight(parser.sightings, pages, None)
+        chosen = Scope.of(source).choose(parser.link(sighted.changes))
+        yield listing_facts(chosen, sighted.read, source, withheld_in(workspace, inputs))
+
+
+def is_too_bad(rejected: int, rows: int) -> bool:
+    """Past this, the fault is in the format and not in the rows."""
+    return rejected > 0 and (rejected >= rows or rejected > max(BAD_ROWS, BAD_SHARE * rows))
+
+
+def refuse_bad_files(rejects: pl.DataFrame, rows_of_file: Counter[int], inputs: Sequence[Input]) -> None:
+    for file, count, reason in rejects.group_by("file").agg(pl.len(), pl.col("reason").first()).sort("file").rows():
+        if is_too_bad(count, rows_of_file[file]):
+            raise AuditError(
+                f"{inputs[file].name}: {count:,} of {rows_of_file[file]:,} rows cannot be read ({reason}). "
+                "Get a fresh copy, or leave it out of `path`."
+            )
