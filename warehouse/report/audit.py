@@ -9,7 +9,9 @@ import duckdb
 
 from oddsaudit.schemas.horizons import Horizon
 from oddsaudit.schemas.study import Study
+from oddsaudit.schemas.tables import SERIES
 from oddsaudit.schemas.units import PERIODS
+from oddsaudit.transforms.groups import BLANK
 from oddsaudit.transforms.mapping import plain
 from oddsaudit.warehouse.engine import literal
 from oddsaudit.warehouse.report import words
@@ -57,14 +59,17 @@ class Audit:
         self.unit = cluster if cluster in ("event", "question", "cycle", *PERIODS) else f"{study.cluster} group"
 
     def _lead(self) -> tuple[str, str]:
-        """Where most forecasters have pairs; then the first price rule and the latest look. No outcome has a say."""
+        """Where most forecasters, then most cycles, have pairs; then the first price rule and the latest look."""
         scored = Counter((row["horizon"], row["price_rule"]) for row in self.bias)
+        cycles: Counter[tuple[str, str]] = Counter()
+        for key, own in grouped(self.own(self.table("bias_across_cycles")), *SERIES).items():
+            cycles[key[1:]] += max(row["cycles"] for row in own) - 1
 
         def merit(choice: tuple[str, str]) -> tuple[int, ...]:
             horizon = Horizon.parse(choice[0])
             ahead = horizon.anchor == "scheduled"
             lateness = -horizon.length if ahead else self.horizons.index(choice[0])
-            return scored[choice], -rules.index(choice[1]), ahead, lateness
+            return scored[choice], cycles[choice], -rules.index(choice[1]), ahead, lateness
 
         rules: list[str] = list(self.study.price)
         return max(((horizon, rule) for horizon in self.horizons for rule in rules), key=merit)
@@ -116,7 +121,7 @@ class Audit:
 
     def segments(self, split: str, most: int, first: str = "") -> list[Row]:
         """A split's headline rows. When there are too many, those with a detected bias and the largest come first."""
-        order = first or f"{among('verdict', DETECTED)} DESC, n DESC"
+        order = first or f"{among('verdict', DETECTED)} DESC, n DESC, abs(bias_pp) DESC"
         return self.query(
             f"FROM bias_by_segment WHERE weighting = 'equal' AND {self.at_lead} AND split = {literal(split)} "
             f"ORDER BY {order}, segment, forecaster LIMIT {most}"
@@ -133,7 +138,7 @@ class Audit:
 
     @cached_property
     def cycles(self) -> list[Row]:
-        return self.table("bias_across_cycles", self.at_lead)
+        return self.table("bias_across_cycles", self.at_lead, f"side != {literal(BLANK)}")
 
     @cached_property
     def corrections(self) -> list[Row]:
@@ -154,6 +159,7 @@ class Audit:
 
     def stated(self, row: Row, name: str) -> str:
         """For a sentence: +8.0 points (95% interval +6.1 to +10.0; 80 pairs in 40 events)."""
-        level = "" if words.ends(row, name)[0] is None else "95% interval "
+        span = words.interval(row, name)
+        level = "" if span.startswith("no ") else "95% interval "
         size = words.figure(name, row[name]) + (" points" if name.endswith("_pp") else "")
-        return f"{size} ({level}{words.interval(row, name)}; {self.sample(row)})"
+        return f"{size} ({level}{span}; {self.sample(row)})"

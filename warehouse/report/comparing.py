@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from oddsaudit.transforms.comparisons import MOST_TO_COMPARE_ALL
 from oddsaudit.warehouse.report import plots, words
 from oddsaudit.warehouse.report.audit import Audit, among, clear_sign, grouped, names
 from oddsaudit.warehouse.report.blocks import (
@@ -18,14 +19,15 @@ from oddsaudit.warehouse.report.blocks import (
 from oddsaudit.warehouse.report.words import Row
 from oddsaudit.warehouse.statistics.bias import FEWEST_EVENTS
 
-MOST_COMPARISONS, MOST_PLOTTED, MOST_IN_FINDINGS = 10, 24, 2
+MOST_COMPARISONS, MOST_PLOTTED, MOST_IN_FINDINGS = 10, 50, 2
 FIELD = 6  # with more forecasters, some gap between two of them is sure to look clear by chance
-DIFFERENCE_AXIS = "Brier difference: first is better ← 0 → second is better"
+TOO_FEW = words.VERDICTS["too_few_events"]
+DIFFERENCE_AXIS = "Brier difference (negative: the first is better)"
 SPLIT_COLUMNS = {
-    "Brier": plots.rounded("brier", 4),
-    "Miscalibration": plots.rounded("miscalibration", 4),
-    "Discrimination": plots.rounded("discrimination", 4),
-    "Uncertainty": plots.rounded("uncertainty", 4),
+    "Brier": plots.rounded("brier"),
+    "Miscalibration": plots.rounded("miscalibration"),
+    "Discrimination": plots.rounded("discrimination"),
+    "Uncertainty": plots.rounded("uncertainty"),
 }
 
 
@@ -65,7 +67,7 @@ def could_be_undone(row: Row, name: str) -> bool:
 
 def _judged(row: Row) -> str:
     if not (sign := clear_sign(row, "brier_diff")):
-        return "too few to tell" if row["effective_events"] < FEWEST_EVENTS else "cannot tell"
+        return TOO_FEW if row["effective_events"] < FEWEST_EVENTS else "cannot tell"
     return ("first" if sign < 0 else "second") + (" better so far" if could_be_undone(row, "brier_diff") else " better")
 
 
@@ -78,9 +80,9 @@ def explain_gap(better: Row, worse: Row) -> str:
     """On shared questions uncertainty is the same for both, so a gap in Brier is the sum of two other gaps."""
     sharper = better["discrimination"] - worse["discrimination"]
     truer = worse["miscalibration"] - better["miscalibration"]
-    name = better["forecaster"]
+    name = words.named(better["forecaster"])
     discrimination, miscalibration = (
-        f"{part} {words.number(better[part], 4)} against {words.number(worse[part], 4)}"
+        f"{part} {words.number(better[part])} against {words.number(worse[part])}"
         for part in ("discrimination", "miscalibration")
     )
     separates = f"told YES from NO better ({discrimination})"
@@ -106,26 +108,39 @@ def comparison_findings(audit: Audit, comparisons: Comparisons) -> Iterator[Find
     families = [declared[one.name] for one in audit.study.comparisons if one.name in declared] or [rivals]
     for rows in filter(None, families[:MOST_IN_FINDINGS]):
         row = max(rows, key=lambda row: (abs(clear_sign(row, "brier_diff")), abs(row["brier_diff"])))
-        yield _duel(audit, row, len(rows))
+        if not (audit.cycles and _judged(row) == TOO_FEW):  # the first finding has said that the cycles are too few
+            yield _duel(audit, row, len(rows), comparisons.every)
     if not rivals and (skill := audit.table("skill", audit.at_lead)):
         yield _against_control(audit, skill)
 
 
-def _duel(audit: Audit, row: Row, rivals: int) -> Finding:
+def _duel(audit: Audit, row: Row, rivals: int, every: list[Row]) -> Finding:
     parts = {part["forecaster"]: part for part in _shared(audit, "comparison_decomposition", row)}
-    a, b = row["forecaster_a"], row["forecaster_b"]
-    better, worse = (a, b) if row["brier_diff"] < 0 else (b, a)
-    is_clear = clear_sign(row, "brier_diff") != 0
-    lead = f"{better} scored better than {worse}" if is_clear else f"These data do not tell {a} and {b} apart"
+    better, worse = row["forecaster_a"], row["forecaster_b"]
+    a, b = words.named(better), words.named(worse)
+    if row["brier_diff"] > 0:
+        better, worse = worse, better
+    lead = f"These data do not tell {a} and {b} apart"
     lines = [
-        f"On the same questions, {a}'s Brier score was {words.number(row['brier_a'], 4)} and {b}'s "
-        f"{words.number(row['brier_b'], 4)} (lower is better), a difference of {audit.stated(row, 'brier_diff')}."
+        f"On the same questions, Brier was {words.number(row['brier_a'])} for {a} and {words.number(row['brier_b'])} "
+        f"for {b} (lower is better), a difference of {audit.stated(row, 'brier_diff')}."
     ]
-    if is_clear:
+    if clear_sign(row, "brier_diff"):
+        lead = f"{words.named(better)} scored better than {words.named(worse)}"
         lines.append(explain_gap(parts[better], parts[worse]))
         if could_be_undone(row, "brier_diff"):
             lead += " so far"
-            lines.append(f"{words.counted(row['pending'], 'pending question')} could still change that.")
+            lines[0] += f" {words.counted(row['pending'], 'pending question')} may yet change that."
+    same = (one for one in every if all(one[key] == row[key] for key in ("comparison", "forecaster_a", "forecaster_b")))
+    if differing := [one for one in same if clear_sign(one, "brier_diff") != clear_sign(row, "brier_diff")]:
+        lead += f" {words.when(row['horizon'])}"
+        so_far = " so far" if any(one["pending"] for one in differing) else ""
+        signs = {-1: f"favours {a}{so_far}", 0: "does not tell them apart", 1: f"favours {b}{so_far}"}
+        lines += [
+            f"At {one['horizon']} the difference {signs[clear_sign(one, 'brier_diff')]}: "
+            f"{audit.stated(one, 'brier_diff')}."
+            for one in differing[:2]
+        ]
     basis = f"{audit.scope(row['horizon'])}; {words.dates([row])}."
     if rivals > 1:
         basis += f" Chosen from {rivals} pairings for its gap; the interval is not corrected for that choice."
@@ -138,8 +153,8 @@ def _field(audit: Audit) -> Finding:
         f"The {len(rows)} forecasters' Brier scores run from {words.number(rows[0]['brier'])} to "
         f"{words.number(rows[-1]['brier'])}.",
         [
-            f"Lowest, which is best: {rows[0]['forecaster']}, {audit.stated(rows[0], 'brier')}.",
-            f"Highest: {rows[-1]['forecaster']}, {audit.stated(rows[-1], 'brier')}.",
+            f"Lowest, which is best: {words.named(rows[0]['forecaster'])}, {audit.stated(rows[0], 'brier')}.",
+            f"Highest: {words.named(rows[-1]['forecaster'])}, {audit.stated(rows[-1], 'brier')}.",
             "Each is scored on its own questions, which may differ, and the best of many is partly lucky. "
             "Under Comparisons they meet on shared questions.",
         ],
@@ -152,8 +167,8 @@ def _against_control(audit: Audit, skill: list[Row]) -> Finding:
     return Finding(
         f"Accuracy against the control {rows[0]['control']}.",
         [
-            f"{row['forecaster']}: Brier {words.number(row['brier'], 4)} against "
-            f"{words.number(row['brier_control'], 4)} on the same questions (lower is better), "
+            f"{row['forecaster']}: Brier {words.number(row['brier'])} against "
+            f"{words.number(row['brier_control'])} on the same questions (lower is better), "
             f"a difference of {audit.stated(row, 'brier_diff')}."
             for row in rows
         ],
@@ -192,13 +207,12 @@ def comparison_blocks(audit: Audit, comparisons: Comparisons) -> Iterator[Block]
     elif len(audit.headline) > 1:
         yield "No two forecasters have scored the same question, so none can be compared."
     for declared in audit.study.comparisons[:MOST_COMPARISONS]:
-        yield Heading(declared.name[:1].upper() + declared.name[1:])
         if not (rows := leading.get(declared.name)):
-            yield f"{words.listed(declared.forecasters)} share no scored question."
+            yield f"{declared.name}: {words.listed(declared.forecasters)} share no scored question."
             continue
         kept = ", at every horizon" if declared.every_horizon else ""
+        yield _plot(audit, f"comparison {declared.name}", declared.name[:1].upper() + declared.name[1:], rows)
         yield f"{words.listed(declared.forecasters)} share {audit.sample(rows[0])}{kept}."
-        yield _plot(audit, f"comparison {declared.name}", f"Difference in Brier score: {declared.name}", rows)
         bias = {row["forecaster"]: row for row in _shared(audit, "comparison_bias", rows[0])}
         parts = [{**bias[row["forecaster"]], **row} for row in _shared(audit, "comparison_decomposition", rows[0])]
         figures = SPLIT_COLUMNS | {"Bias, points": plots.shown("bias_pp")}
@@ -208,6 +222,12 @@ def comparison_blocks(audit: Audit, comparisons: Comparisons) -> Iterator[Block]
         yield note
     if leading and not audit.study.comparisons:
         rivals = [row for row in comparisons.leading if _between_forecasters(audit, row)]
+        if len(names(audit.every_bias)) > MOST_TO_COMPARE_ALL:
+            rivals.sort(key=lambda row: row["brier_diff"])
+            yield (
+                "With so many forecasters, each is compared only with the controls and with the one that has most "
+                "pairs. A study can declare other comparisons."
+            )
         yield _plot(audit, "comparisons", "Difference in Brier score", rivals or comparisons.leading)
     if leading:
         yield _every_horizon(audit, comparisons.every)

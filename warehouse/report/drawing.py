@@ -10,6 +10,7 @@ from markupsafe import Markup, escape
 from oddsaudit.warehouse.report import words
 from oddsaudit.warehouse.report.blocks import IntervalPlot, PlotRow
 from oddsaudit.warehouse.report.words import Row
+from oddsaudit.warehouse.statistics.bias import FEWEST_EVENTS
 
 PANEL_WIDTH, RELIABILITY_HEIGHT, TREND_HEIGHT = 300, 338, 196
 LEFT, RIGHT, TOP = 46, 288, 8
@@ -98,7 +99,7 @@ def trend(rows: Sequence[PlotRow], labels: Sequence[str], scale: Scale, across: 
             kind = scale.span_class(row.low, row.high)
             parts.append(f'<path d="M{place[row.label]} {y(row.low)}V{y(row.high)}" class="{kind}"/>')
         parts.append(_dot(place[row.label], y(row.estimate), row.is_clear))
-        if pitch >= 40:
+        if pitch >= 5.5 * max(len(one.sample) + 3 for one in rows):
             parts.append(text(place[row.label], bottom + 28, f"n={row.sample}", "middle small"))
     return Markup("".join(parts))
 
@@ -138,18 +139,20 @@ def reliability(bins: Sequence[Row], curve: Sequence[Row] = ()) -> Markup:
         parts.append(f'<path d="M{"L".join(corners)}" class="curve"/>')
 
     filled = [row for row in bins if row["n"]]
-    spans = "".join(
-        f"M{x(row['mean_p'])} {y(row['yes_rate_lo'])}V{y(row['yes_rate_hi'])}"
-        for row in filled
-        if row["yes_rate_lo"] is not None
-    )
+    for kind, is_firm in (("span faint", False), ("span", True)):
+        spans = "".join(
+            f"M{x(row['mean_p'])} {y(row['yes_rate_lo'])}V{y(row['yes_rate_hi'])}"
+            for row in filled
+            if row["yes_rate_lo"] is not None and (row["events"] >= FEWEST_EVENTS) == is_firm
+        )
+        parts += [f'<path d="{spans}" class="{kind}"/>'] if spans else []
     tallest = max(row["n"] for row in bins)
     bars = "".join(
         f"M{x(row['bin_lo'])} {floor}v-{max(32 * row['n'] / tallest, 1):.1f}H{x(row['bin_hi'])}V{floor}z"
         for row in filled
     )
-    parts.append(f'<path d="{spans}" class="span"/><path d="{bars}" class="bar"/>')
-    parts += [_dot(x(row["mean_p"]), y(row["yes_rate"]), True) for row in filled]
+    parts.append(f'<path d="{bars}" class="bar"/>')
+    parts += [_dot(x(row["mean_p"]), y(row["yes_rate"]), row["events"] >= FEWEST_EVENTS) for row in filled]
     parts.append(text(LEFT - 6, floor + 11, "Pairs", "end"))
     if counts_fit(bins):
         parts += [

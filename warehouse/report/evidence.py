@@ -106,15 +106,17 @@ def miss_blocks(audit: Audit) -> Iterator[Block]:
         f"FROM ledger WHERE rowid IN ({', '.join(map(str, places))})"
     )
     yield (
-        f"{audit.scope()}: the prices furthest from their outcomes, one for each event. Even fair prices have big "
-        "misses, but a misread rule or a wrong outcome shows here first."
+        f"{audit.scope()}: the prices furthest from their outcomes, one for each event, with ties in order of id. "
+        "Even fair prices have big misses, but a misread rule or a wrong outcome shows here first."
     )
-    for row in sorted(rows, key=lambda row: places.index(row["rowid"])):
+    rows.sort(key=lambda row: places.index(row["rowid"]))
+    for row in [row for row in rows if abs(row["p"] - row["y"]) > 0.5] or rows[:1]:
         title = row["title"] or row["question"]
         side = f" ({row['side']})" if row["side"] and row["side"] not in title else ""
         adjusted = f" ({row['adjustment']})" if row["adjustment"] else ""
         price = f"{100 * row['p']:.6g}%" if min(row["p"], 1 - row["p"]) < 0.001 else words.percent(row["p"])
-        lines = [f"{row['forecaster']} priced YES at {price}{adjusted}. It resolved {'YES' if row['y'] else 'NO'}."]
+        outcome = "YES" if row["y"] else "NO"
+        lines = [f"{words.named(row['forecaster'])} priced YES at {price}{adjusted}. It resolved {outcome}."]
         lines += [
             f"{key.capitalize()}: {words.shortened(row[key], LONGEST_TEXT)}" for key in ("rules", "note") if row[key]
         ]
@@ -142,7 +144,7 @@ def change_blocks(audit: Audit, changes: Changes) -> Iterator[Block]:
 
 
 def _change(change: SeriesChange) -> Finding:
-    bias, brier = " → ".join(map(words.points, change.bias_pp)), " → ".join(words.number(v, 4) for v in change.brier)
+    bias, brier = " → ".join(map(words.points, change.bias_pp)), " → ".join(words.number(v) for v in change.brier)
     lines = [f"Pairs {change.n[0]:,} → {change.n[1]:,}; bias {bias} points; Brier {brier}."]
     for cause in change.causes:
         line = f"{cause.cause[:1].upper()}{cause.cause[1:]}: {words.counted(cause.questions, 'question')}"

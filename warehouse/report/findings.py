@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from oddsaudit.schemas.units import SIGN_CONVENTION, STATUSES
+from oddsaudit.transforms.groups import BLANK
 from oddsaudit.warehouse.report import words
 from oddsaudit.warehouse.report.audit import DETECTED, Audit, among, clear_sign, grouped, names
 from oddsaudit.warehouse.report.blocks import Block, Finding, Heading, Items
@@ -12,6 +13,7 @@ from oddsaudit.warehouse.statistics.bias import FEWEST_EVENTS
 
 MOST_LINES = 4
 MOST_SIDES = 2000
+NOTABLE_POINTS = 2  # pending outcomes that could move a bias this far are told beside it
 
 
 def finding_blocks(audit: Audit, comparisons: Comparisons) -> Iterator[Block]:
@@ -42,7 +44,7 @@ def _nothing_scored(audit: Audit) -> Finding:
 
 
 def _basis(audit: Audit, rows: Sequence[Row], total: int = 0) -> str:
-    more = f" {MOST_LINES} of {total:,} are shown here; more follow below." if total > MOST_LINES else ""
+    more = f" These are {MOST_LINES} of {total:,}, picked for size, and so not typical." if total > MOST_LINES else ""
     return f"{audit.scope()}; {words.dates(rows)}.{more}"
 
 
@@ -52,8 +54,11 @@ def _who(audit: Audit, forecasters: Sequence[str]) -> str:
     return words.listed(forecasters)
 
 
-def _clearest_first(rows: Sequence[Row]) -> list[Row]:
-    return sorted(rows, key=lambda row: (0, -abs(row["bias_pp"])) if row["verdict"] in DETECTED else (1, -row["n"]))
+def _clearest_first(rows: Sequence[Row], name: str, is_clear: Callable[[Row], object]) -> list[Row]:
+    """The largest clear figure in each direction, then the other clear ones, then the largest samples."""
+    ranked = sorted(rows, key=lambda row: (0, -abs(row[name])) if is_clear(row) else (1, -row["n"]))
+    extremes = {row[name] > 0: row["forecaster"] for row in reversed(ranked) if is_clear(row)}
+    return sorted(ranked, key=lambda row: row["forecaster"] not in extremes.values())
 
 
 def _bias(audit: Audit, row: Row) -> str:
@@ -64,7 +69,11 @@ def _bias(audit: Audit, row: Row) -> str:
         "too_few_events": f"too few {audit.unit}s to tell",
         "awaiting_outcomes": "which pending outcomes could still undo",
     }
-    return f"{audit.stated(row, 'bias_pp')}, {reading[row['verdict']]}"
+    told = f"{audit.stated(row, 'bias_pp')}, {reading[row['verdict']]}"
+    if row["bias_max_pp"] - row["bias_min_pp"] < NOTABLE_POINTS:
+        return told
+    bounds = f"{words.points(row['bias_min_pp'])} to {words.points(row['bias_max_pp'])}"
+    return f"{told} ({row['pending']:,} pending could leave it at {bounds})"
 
 
 def _undetected(audit: Audit, rows: Sequence[Row], what: str) -> str:
@@ -80,22 +89,20 @@ def _across_cycles(audit: Audit) -> Iterator[Finding]:
     if not (rows := audit.cycles):
         return
     widest = sorted(rows, key=lambda row: (-row["cycles"], row["side"]))[:MOST_LINES]
-    flips = any(row["lowest_bias_pp"] <= -0.05 and row["highest_bias_pp"] >= 0.05 for row in widest)
     lines = [
         f"{row['forecaster']}, {row['side']} side: from {words.points(row['lowest_bias_pp'])} points in "
         f"{row['lowest_cycle']} to {words.points(row['highest_bias_pp'])} in {row['highest_cycle']}, "
         f"over {row['cycles']} cycles."
         for row in widest
     ]
+    lead, remark = "Bias by side, from its lowest cycle to its highest.", "These are ranges, not intervals."
     if (most := widest[0]["cycles"]) < FEWEST_EVENTS:
-        lines.append(
-            f"A cycle's races share one swing, so each cycle is one observation. So few cycles (at most {most} for a "
-            "forecaster) allow no pooled verdict on whether it favours a side. These are ranges, not intervals."
-        )
-    lead = "Bias by side changed sign between cycles." if flips else "Bias by side, across the cycles."
-    yield Finding(
-        lead, lines, _basis(audit, [row for row in audit.headline if row["forecaster"] in names(rows)], len(rows))
-    )
+        lead = "So few cycles allow no pooled verdict on whether a forecaster favours a side."
+        remark += f" One election is one swing, so a cycle is one observation, and no forecaster has more than {most}."
+    if not audit.split_by("cycle", "side"):
+        remark += ' To see each cycle with its interval, add ["cycle", "side"] to splits.'
+    whose = [row for row in audit.headline if row["forecaster"] in names(widest)]
+    yield Finding(lead, [*lines, remark], _basis(audit, whose))
 
 
 def _by_side(audit: Audit) -> Iterator[Finding]:
@@ -103,7 +110,7 @@ def _by_side(audit: Audit) -> Iterator[Finding]:
     if not split or audit.cycles:
         return
     rows = [row for row in audit.segments(split, MOST_SIDES) if row["forecaster"] in audit.covering]
-    if not rows:
+    if not (rows := [row for row in rows if row["segment"] != BLANK]):
         return
     sides = {who: sorted(own[:2], key=lambda row: row["segment"]) for who, own in grouped(rows, "forecaster").items()}
     claims = [
@@ -125,7 +132,10 @@ def _by_side(audit: Audit) -> Iterator[Finding]:
 
 def _overall(audit: Audit) -> Iterator[Finding]:
     told_by_side = audit.covering if audit.split_by("side") or audit.cycles else []
-    if not (rows := _clearest_first([row for row in audit.headline if row["forecaster"] not in told_by_side])):
+    rows = [row for row in audit.headline if row["forecaster"] not in told_by_side or row["verdict"] in DETECTED]
+    if audit.cycles and names(rows, "verdict") == ["too_few_events"]:
+        return
+    if not (rows := _clearest_first(rows, "bias_pp", lambda row: row["verdict"] in DETECTED)):
         return
     found = grouped((row for row in rows if row["verdict"] in DETECTED), "verdict")
     leads = [f"{_who(audit, names(own))} priced YES {words.VERDICTS[verdict]}." for verdict, own in found.items()]
@@ -135,19 +145,23 @@ def _overall(audit: Audit) -> Iterator[Finding]:
 
 
 def _one_swing(audit: Audit) -> Iterator[Finding]:
-    if rows := [row for row in audit.headline if row["days"] in (1, 2)]:
-        whose = "All the events" if len(rows) == len(audit.headline) else f"The events of {words.listed(names(rows))}"
+    rows = [row for row in audit.headline if row["days"] in (1, 2)]
+    if rows and not (audit.cycles and audit.unit == "cycle"):  # there, the first finding and the intervals say it
+        whose = "Each forecaster's events" if len(rows) > 1 else "The events"
+        if len(rows) < len(audit.headline):
+            whose = f"The events of {words.listed(names(rows))}"
         days = "one day" if all(row["days"] == 1 for row in rows) else "a day or two"
         line = (
-            f"{whose} were due on {days}. Events decided together tend to miss together: one election is one swing. "
-            "The intervals do not allow for that, so a verdict describes this sample, not the forecaster."
+            f"{whose} were all due on {days}. Events decided together tend to miss together: one election is one "
+            "swing. So a verdict describes this sample, not the forecaster."
         )
         yield Finding("One shared swing could explain any gap here.", [line], is_caution=True)
 
 
 def _overconfidence(audit: Audit) -> Iterator[Finding]:
     name = "overconfidence_pp"
-    if not (rows := sorted((row for row in audit.headline if clear_sign(row, name)), key=lambda r: -abs(r[name]))):
+    rows = [row for row in audit.headline if clear_sign(row, name) and not could_be_undone(row, name)]
+    if not (rows := _clearest_first(rows, name, bool)):
         return
     leads = [
         f"Prices were too {manner} for {_who(audit, own)}."
@@ -157,7 +171,6 @@ def _overconfidence(audit: Audit) -> Iterator[Finding]:
     lines = [
         f"{row['forecaster']}: overconfidence {audit.stated(row, name)}, so its favourites won "
         f"{'less' if row[name] > 0 else 'more'} often than it said."
-        + (" Pending outcomes could still change that." if could_be_undone(row, name) else "")
         for row in rows[:MOST_LINES]
     ]
     yield Finding(" ".join(leads), lines, _basis(audit, rows, len(rows)))
@@ -165,19 +178,23 @@ def _overconfidence(audit: Audit) -> Iterator[Finding]:
 
 def _segments(audit: Audit) -> Iterator[Finding]:
     """Segments whose detected bias is not simply their forecaster's overall one."""
-    told = filter(None, [audit.split_by("side") if audit.covering else None, audit.split_by("cycle", "side")])
+    told_elsewhere = {"side": audit.covering or audit.cycles, "cycle": audit.split_by("cycle", "side")}
+    told = [split for split in audit.splits if told_elsewhere.get(audit.role(split))]
     rows = audit.query(
         "SELECT s.*, count(*) OVER () AS total FROM bias_by_segment AS s "
         "JOIN bias AS b USING (forecaster, horizon, price_rule, weighting) "
-        f"WHERE weighting = 'equal' AND {audit.at_lead} AND {among('s.verdict', DETECTED)} AND s.verdict != b.verdict "
+        f"WHERE weighting = 'equal' AND {audit.at_lead} AND {among('s.verdict', DETECTED)} "
+        "AND (s.verdict != b.verdict OR b.bias_pp NOT BETWEEN s.bias_lo_pp AND s.bias_hi_pp) "
         f"AND ({among('s.split', told)}) IS NOT true "
         f"ORDER BY abs(s.bias_pp) DESC, forecaster, s.split, s.segment LIMIT {MOST_LINES}"
     )
     if rows:
-        lines = [f"{row['forecaster']}, {row['split']} {row['segment']}: {_bias(audit, row)}." for row in rows]
+        lines = [f"{row['forecaster']}, {words.segment(row)}: {_bias(audit, row)}." for row in rows]
         if any(row["days"] in (1, 2) for row in rows):
             lines.append("Where a segment was due on a day or two, one shared swing could explain its gap.")
-        lead = f"Bias shows in {words.counted(rows[0]['total'], 'segment')} where the overall verdict does not show it."
+        lead = (
+            f"In {words.counted(rows[0]['total'], 'segment')} there is a bias that the overall figure does not convey."
+        )
         yield Finding(lead, lines, _basis(audit, rows, rows[0]["total"]))
 
 
@@ -186,7 +203,7 @@ def _corrections(audit: Audit) -> Iterator[Finding]:
     if rows := [own[0] for own in grouped(helped, "forecaster").values()]:
         lines = [
             f"{row['forecaster']}: the {row['method']} correction took Brier from "
-            f"{words.number(row['brier_before'], 4)} to {words.number(row['brier_after'], 4)}, "
+            f"{words.number(row['brier_before'])} to {words.number(row['brier_after'])}, "
             f"a change of {audit.stated(row, 'brier_diff')}."
             for row in rows[:MOST_LINES]
         ]
@@ -206,11 +223,14 @@ def _cautions(audit: Audit) -> Iterator[str]:
             "" if audit.split_by("side") or audit.cycles else ' Map a side column and add "side" to splits to see more.'
         )
         yield (
-            f"For {_who(audit, audit.covering)}, all or most questions cover every answer of their events. There, "
-            f"overall bias is near zero by construction and measures only the overround.{mend}"
+            f"For {_who(audit, audit.covering)}, all or most questions cover every answer of their events. Over "
+            f"such events, overall bias is near zero by construction and measures only the overround.{mend}"
         )
     if len(rows) > 1:
-        yield "Outside the comparisons, each forecaster is scored on its own questions, which may differ from the rest."
+        yield (
+            "Outside the comparisons, each forecaster is scored on its own questions, which may not be the others'. "
+            "Two different verdicts do not show that two forecasters differ."
+        )
     if len(rows) > FIELD:
         yield (
             f"Verdicts are not corrected for looking at {len(rows)} forecasters: "
@@ -219,7 +239,7 @@ def _cautions(audit: Audit) -> Iterator[str]:
     if waiting := [row for row in rows if row["pending"]]:
         row = max(waiting, key=lambda row: row["bias_max_pp"] - row["bias_min_pp"])
         yield (
-            f"Outcomes are pending. They matter most for {row['forecaster']}, where "
+            f"Outcomes are pending. They matter most for {words.named(row['forecaster'])}, where "
             f"{words.counted(row['pending'], 'question')} could leave the bias anywhere from "
             f"{words.points(row['bias_min_pp'])} to {words.points(row['bias_max_pp'])} points, and Brier from "
             f"{words.number(row['brier_min'])} to {words.number(row['brier_max'])}."

@@ -54,8 +54,8 @@ def method_blocks(audit: Audit) -> Iterator[Block]:
             f"A verdict needs {FEWEST_EVENTS} effective {unit}s; uneven ones count for fewer. “Too high” and “too low” "
             "hold even if every pending question goes against them; otherwise the verdict is “awaiting outcomes”. "
             "“Not detected” does not mean fair: the interval shows how large a bias could have been missed.",
-            "The report leads with the horizon and price rule at which most forecasters have pairs; among equals, "
-            "the study's first price rule and its latest look. The figures have no say in that choice.",
+            "The report leads with the horizon and price rule at which most forecasters and cycles have pairs; among "
+            "equals, the study's first price rule and its latest look. The figures have no say in that choice.",
         ]
     )
     yield Heading("This study's rules")

@@ -10,13 +10,14 @@ from oddsaudit.warehouse.report.words import Row
 from oddsaudit.warehouse.statistics.bias import FEWEST_EVENTS
 
 OPEN_PANELS = 6
-BIAS_AXIS = "Bias in points: YES too low ← 0 → YES too high"
+BIAS_AXIS = "Bias in points (positive: YES too high)"
 BIAS_KEY = (
     "Bias is mean(p − y): positive means that YES was priced too high. Lines are 95% intervals, dotted where they "
     "run off the scale. A filled dot is a detected bias; n counts pairs."
 )
 RELIABILITY_KEY = (
     "Each dot is a bin of prices, with the 95% interval of its YES rate; the bars count each bin's pairs. "
+    f"A hollow dot rests on fewer than {FEWEST_EVENTS} independent results. "
     "On the dashed diagonal, prices came true as often as they said. Below it, YES was priced too high."
 )
 
@@ -26,7 +27,7 @@ def shown(name: str) -> Callable[[Row], str]:
     return partial(words.estimate, name=name)
 
 
-def rounded(name: str, places: int = 3) -> Callable[[Row], str]:
+def rounded(name: str, places: int = 4) -> Callable[[Row], str]:
     return lambda row: words.number(row[name], places)
 
 

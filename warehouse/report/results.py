@@ -16,8 +16,8 @@ from oddsaudit.warehouse.report.blocks import (
     left_out,
     tabulate,
 )
-from oddsaudit.warehouse.report.comparing import SPLIT_COLUMNS
-from oddsaudit.warehouse.report.segments import side_blocks
+from oddsaudit.warehouse.report.comparing import SPLIT_COLUMNS, could_be_undone
+from oddsaudit.warehouse.report.segments import HOLM, side_blocks
 from oddsaudit.warehouse.report.words import Row
 from oddsaudit.warehouse.statistics.corrections import EVENTS_TO_FIT_ON
 
@@ -40,6 +40,8 @@ def bias_blocks(audit: Audit) -> Iterator[Block]:
     remark = left_out(len(rows), len(audit.headline), "bias")
     if len(rows) > OPEN_ROWS:
         rows.sort(key=lambda row: -row["bias_pp"])
+    if len(rows) > 1:
+        remark = f"Each forecaster is scored on its own questions. {remark}"
     yield plots.bias_plot(audit, "bias", "Overall bias", rows, "forecaster", remark=remark)
     if audit.overround:
         yield Heading("Overround")
@@ -49,23 +51,29 @@ def bias_blocks(audit: Audit) -> Iterator[Block]:
         )
         figures: Columns = {
             "Events": "events",
-            "Share of its questions": lambda row: words.percent(row["covered_share"], 0),
+            "Questions covered": lambda row: words.percent(row["covered_share"], 0),
             "Mean overround, points": lambda row: words.points(row["overround_pp"]),
             "Range": lambda row: f"{words.points(row['overround_min_pp'])} to {words.points(row['overround_max_pp'])}",
         }
         yield folded_if_long("Overround of each forecaster", tabulate(audit.overround, WHO, figures, "overround"))
 
-    name, manners = "overconfidence_pp", {1: "too extreme", -1: "too timid", 0: "not shown"}
+    name = "overconfidence_pp"
     plot = IntervalPlot(
         "overconfidence",
         "Overconfidence",
-        "Points: too timid ← 0 → too extreme",
+        "Overconfidence in points (positive: too extreme)",
         f"{audit.scope()}; {words.dates(rows)}. Overconfidence is mean(sign(p − ½) · (p − y)): positive means that "
         f"favourites won less often than priced. It finds errors that cancel in the bias. Lines are 95% intervals; "
         f"n counts pairs. {remark}",
-        [plots.plot_row(row, name, row["forecaster"], judged=manners[clear_sign(row, name)]) for row in rows],
+        [plots.plot_row(row, name, row["forecaster"], judged=_manner(row)) for row in rows],
     )
     yield Fold("Overconfidence of each forecaster", [plot]) if len(rows) > OPEN_ROWS else plot
+
+
+def _manner(row: Row) -> str:
+    if not (sign := clear_sign(row, "overconfidence_pp")):
+        return "cannot tell"
+    return ("too extreme" if sign > 0 else "too timid") + " so far" * could_be_undone(row, "overconfidence_pp")
 
 
 def _reliability_panels(audit: Audit, rows: list[Row]) -> list[Panel]:
@@ -86,7 +94,7 @@ def _reliability_panels(audit: Audit, rows: list[Row]) -> list[Panel]:
 
 def calibration_blocks(audit: Audit) -> Iterator[Block]:
     room = MOST_DOTS // (len(audit.study.bin_edges()) - 1)
-    key = plots.RELIABILITY_KEY + " The stepped line is the isotonic fit, which needs no bins."
+    key = plots.RELIABILITY_KEY + " The thin rising line is the isotonic fit, which needs no bins."
     rows = _largest(audit.headline, min(room, MOST_FORECASTERS))
     caption = f"{audit.scope()}; {words.dates(rows)}. {key} {left_out(len(rows), len(audit.headline), 'calibration')}"
     yield from plots.gallery("reliability", "Reliability", caption, _reliability_panels(audit, rows))
@@ -122,11 +130,13 @@ def _scores(audit: Audit) -> Iterator[Block]:
         "the questions themselves. So a forecaster can be better calibrated and still score worse. Log loss is not "
         "clipped: one certain miss, a price of 0% or 100% that was wrong, makes it infinite."
     )
+    if len(audit.headline) > 1:
+        yield f"{audit.scope()}. Each forecaster is scored on its own questions, so compare them under Comparisons."
     bias = {row["forecaster"]: row for row in audit.headline}
     rows = [{**row, **bias[row["forecaster"]]} for row in audit.table("decomposition", EQUAL, audit.at_lead)]
-    figures = {"Pairs": "n", **SPLIT_COLUMNS, "Brier": plots.shown("brier"), "Log loss": _log_loss}
+    figures: Columns = {"Pairs": "n", **SPLIT_COLUMNS, "Brier": plots.shown("brier"), "Log loss": _log_loss}
     rows.sort(key=lambda row: row["brier"] if len(bias) > OPEN_ROWS else 0)
-    yield tabulate(rows, WHO, figures, "decomposition", most=MOST_FORECASTERS)  # type: ignore[arg-type]
+    yield tabulate(rows, WHO, figures, "decomposition", most=MOST_FORECASTERS)
 
 
 def _slopes(audit: Audit) -> Iterator[Block]:
@@ -134,11 +144,11 @@ def _slopes(audit: Audit) -> Iterator[Block]:
     yield (
         "A logistic fit of the outcomes on the prices' log-odds. Calibrated prices have slope 1 and intercept 0. A "
         "slope under 1 means prices too extreme; an intercept under 0, YES priced too high. A dash means that no "
-        "finite fit exists."
+        "finite fit exists. Prices of 0% and 100% have no log-odds, and are left out."
     )
     figures: Columns = {
         "Pairs": "n",
-        "Left out at 0% or 100%": "certain",
+        "Left out": "certain",
         "Slope": plots.shown("slope"),
         "Intercept": plots.shown("intercept"),
     }
@@ -154,9 +164,17 @@ def horizon_blocks(audit: Audit) -> Iterator[Block]:
     drawn = names(_largest(rows, len(rows)))[:MOST_OTHER_PANELS]
     remark = f"Price rule: {audit.price_rule}. {left_out(len(drawn), len(names(rows)), 'bias')}"
     rows = [row for row in rows if row["forecaster"] in drawn]
+    if audit.covering and (split := audit.split_by("side")):
+        side = audit.segments(split, 1, "sum(n) OVER (PARTITION BY segment) DESC")[0]["segment"]
+        where = (among("split", [split]), among("segment", [side]), among("forecaster", drawn))
+        sided = audit.table("bias_by_segment", EQUAL, audit.at_rule, *where)
+        title, caption = f"Bias on the {side} side across horizons", f"{plots.BIAS_KEY} {HOLM} {remark}"
+        if sided:
+            panels = plots.trend_panels(sided, "bias_pp", "horizon", audit.horizons, "Horizon")
+            yield from plots.gallery(title, title, caption, panels)
     for name, title, key in (
         ("bias_pp", "Bias across horizons", plots.BIAS_KEY),
-        ("brier", "Brier across horizons", "Lower is better. Lines are 95% intervals; n counts pairs."),
+        ("brier", "Brier across horizons", "Lower is better. Lines are 95% intervals, dotted if cut; n counts pairs."),
     ):
         panels = plots.trend_panels(rows, name, "horizon", audit.horizons, "Horizon")
         yield from plots.gallery(title, title, f"{key} {remark}", panels)
@@ -174,7 +192,7 @@ def robustness_blocks(audit: Audit) -> Iterator[Block]:
         rows = [row for row in audit.bias if row["horizon"] == audit.horizon]
         survival = audit.own(audit.table("sensitivity", among("horizon", [audit.horizon])))
         readings = {
-            True: "The verdict is the same under every price rule with pairs for",
+            True: "The verdict survives every price rule that has pairs, for",
             False: "The verdict changes with the price rule for",
             None: "Only one price rule has pairs for",
         }
@@ -239,15 +257,16 @@ def correction_blocks(audit: Audit) -> Iterator[Block]:
     if tested:
         figures: Columns = {
             "Later pairs": "n",
-            "Brier before → after": lambda r: (
-                f"{words.number(r['brier_before'], 4)} → {words.number(r['brier_after'], 4)}"
-            ),
+            "Brier before → after": lambda r: f"{words.number(r['brier_before'])} → {words.number(r['brier_after'])}",
             "Change in Brier": plots.shown("brier_diff"),
             "Bias before → after": lambda r: (
                 f"{words.points(r['bias_before_pp'])} → {words.points(r['bias_after_pp'])}"
             ),
-            "Verdict": plots.verdict,
         }
-        table = tabulate(tested, WHO | {"Method": "method"}, figures, "recalibration")
+        table = tabulate(tested, {**WHO, "Method": "method", "Verdict": plots.verdict}, figures, "recalibration")
         yield folded_if_long("Each correction's test", table)
-        yield f"{audit.scope()}. To apply a correction, take fold 0 of the table recalibration_map and interpolate."
+        yield f"{audit.scope()}. " + (
+            "To apply a correction that helps, take fold 0 of the table recalibration_map and interpolate."
+            if "helps" in names(tested, "verdict")
+            else "No correction was shown to help."
+        )

@@ -17,6 +17,7 @@ from oddsaudit.warehouse.report.blocks import (
     left_out,
     tabulate,
 )
+from oddsaudit.warehouse.report.comparing import FIELD
 from oddsaudit.warehouse.report.words import Row
 
 MOST_SPLITS, MOST_PLOTTED, MOST_CYCLE_ROWS, MOST_PANELS, MOST_PERIODS = 8, 30, 60, 12, 36
@@ -65,12 +66,16 @@ def _split(audit: Audit, split: str, most: int) -> Iterator[Block]:
         if all(row["days"] in (1, 2) for row in rows):
             remark += " Each segment was due on a day or two, so one shared swing could explain its gap."
         if total > most:
-            remark += f" Showing {most} of {total:,}: those with a detected bias first, then the largest."
-        yield plots.bias_plot(
-            audit, f"bias by {by}", f"Bias by {by}", _in_order(rows[:most]), "segment", "forecaster", remark
-        )
+            remark += f" Showing {most} of {total:,}: those with a detected bias first, then the largest samples."
+        if audit.cycles and audit.role(split) == "side":
+            remark += " This pools the cycles, and describes only these."
+        drawn, group, label = rows[:most], "forecaster", "segment"
+        if len(names(drawn)) > max(len(names(drawn, "segment")), FIELD):
+            group, label = label, group
+        drawn.sort(key=lambda row: (row[group], row[label]))
+        yield plots.bias_plot(audit, f"bias by {by}", f"Bias by {by}", drawn, label, group, remark)
     if audit.unit_of(split) != audit.unit:
-        yield f"Each of these intervals takes the events within its {audit.unit} as independent, and describes it alone."
+        yield f"Each interval takes the events within its {audit.unit} as independent, and describes it alone."
     if is_period or total > most:
         labels = {"Forecaster": "forecaster", "Segment": "segment"}
         table = tabulate(_in_order(rows), labels, plots.bias_columns(audit.unit_of(split)), "bias_by_segment", total)

@@ -60,7 +60,7 @@ def _plot(plot: IntervalPlot, credit: str) -> str:
         if row.group != group:
             sheet.parts.append(text(MARGIN, sheet.y + 16, words.shortened(group := row.group, 120), "strong"))
             sheet.y += ROW
-        cells = {MARGIN: words.shortened(row.label, 36), 590: row.text, 745: row.verdict}
+        cells = {MARGIN: words.shortened(row.label, 36), 590: row.text, 770: row.verdict}
         sheet.parts += [text(x, sheet.y + 15, content, "label") for x, content in cells.items()]
         sheet.parts.append(text(PLOT_WIDTH - MARGIN, sheet.y + 15, f"n={row.sample}", "end"))
         sheet.strip(strip)

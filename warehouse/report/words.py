@@ -21,10 +21,11 @@ VERDICTS = {
     "cannot_tell": "cannot tell",
     "no_later_data": "no later data",
 }
+RANGES = {"brier": (0, 1), "brier_diff": (-1, 1)}
 SPAN_UNITS = {"m": "minute", "h": "hour", "d": "day"}
 
 
-def number(value: float | None, places: int = 3, signed: bool = False) -> str:
+def number(value: float | None, places: int = 4, signed: bool = False) -> str:
     if value is None:
         return NOTHING
     if math.isinf(value):
@@ -52,13 +53,16 @@ def figure(name: str, value: float | None) -> str:
     """A value with the places and sign that suit its column."""
     if name.endswith("_pp"):
         return points(value)
-    places = {"slope": 2, "intercept": 2, "brier_diff": 4}.get(name, 3)
+    places = 2 if name in ("slope", "intercept") else 4
     return number(value, places, signed=name in ("brier_diff", "intercept"))
 
 
 def interval(row: Row, name: str) -> str:
     low, high = ends(row, name)
-    return "no interval" if low is None else f"{figure(name, low)} to {figure(name, high)}"
+    if low is None or high is None:
+        return "no interval"
+    least, most = (-100, 100) if name.endswith("_pp") else RANGES.get(name, (-math.inf, math.inf))
+    return "no useful interval" if low <= least and high >= most else f"{figure(name, low)} to {figure(name, high)}"
 
 
 def estimate(row: Row, name: str) -> str:
@@ -70,7 +74,13 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def named(name: str) -> str:
+    """A name in a sentence. One that could pass for an ordinary word is quoted."""
+    return f"“{name}”" if name[:1].islower() else name
+
+
 def listed(names: Sequence[str], most: int = 4) -> str:
+    names = [*map(named, names)]
     if len(names) > most:
         names = [*names[: most - 1], f"{len(names) - most + 1:,} others"]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
@@ -78,6 +88,13 @@ def listed(names: Sequence[str], most: int = 4) -> str:
 
 def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 1].rstrip() + "…"
+
+
+def segment(row: Row) -> str:
+    """Such as 'cycle 2018, side Democratic'."""
+    columns = row["split"].split(" | ")
+    values = row["segment"].split(" | ", len(columns) - 1)
+    return ", ".join(f"{column} {named(value)}" for column, value in zip(columns, values, strict=False))
 
 
 def day(when: date) -> str:
