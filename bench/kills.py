@@ -90,6 +90,4 @@ if __name__ == "__main__":
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         states = trials(Path(scratch).resolve(), args.points, args.seed, int(signal.Signals[f"SIG{args.signal}"]))
-    print(
-        f"{len(states)} runs killed, nothing lost: latest was old in {states.count('old')}, new in {states.count('new')}."
-    )
+    print(f"{len(states)} runs killed and nothing lost. The old version was still the latest in {states.count('old')}.")

@@ -9,13 +9,14 @@ from tempfile import TemporaryDirectory
 import duckdb
 import polars as pl
 
-from oddsaudit.flows.pipeline import ingest_and_analyse, source_bundles, with_lake
+from oddsaudit.flows.pipeline import ingest_and_analyse, source_bundles
 from oddsaudit.flows.studies import study_of
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.warehouse.building import software
 from oddsaudit.warehouse.changes import Difference, compare_versions
 from oddsaudit.warehouse.database import reading
-from oddsaudit.warehouse.engine import seal
+from oddsaudit.warehouse.engine import is_query, seal
+from oddsaudit.warehouse.ingest import with_lake
 from oddsaudit.warehouse.lake import DamagedPartError, Part
 from oddsaudit.warehouse.prices import add_lake_views
 from oddsaudit.warehouse.steps import Steps
@@ -90,9 +91,9 @@ def answer(engine: duckdb.DuckDBPyConnection, query: str, most_rows: int | None)
     try:
         if not (statements := engine.extract_statements(query)):
             raise AuditError("The query is empty.")
-        if any(one.type not in (duckdb.StatementType.SELECT, duckdb.StatementType.CREATE) for one in statements):
+        if not all(is_query(one) or one.type == duckdb.StatementType.CREATE for one in statements):
             raise AuditError("`sql` is read-only: it takes SELECT, and CREATE TEMP. `export` writes files.")
-        if statements[-1].type != duckdb.StatementType.SELECT:
+        if not is_query(statements[-1]):
             engine.execute(query).fetchall()
             return pl.DataFrame()
         relation = engine.sql(query)

@@ -1,8 +1,8 @@
 """The order of the steps, written once."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 
 import polars as pl
@@ -18,11 +18,10 @@ from oddsaudit.transforms.publishing import published_rows
 from oddsaudit.warehouse.analysis import Analysis, analyse
 from oddsaudit.warehouse.building import build_version, describe_run
 from oddsaudit.warehouse.database import StoredTables
-from oddsaudit.warehouse.ingest import Bundle, bundles_of, ingest_bundle
-from oddsaudit.warehouse.lake import DamagedPartError, Part
+from oddsaudit.warehouse.ingest import Bundle, bundles_of, with_lake
 from oddsaudit.warehouse.pruning import note_parts_in_use
 from oddsaudit.warehouse.statistics.tables import finish_table
-from oddsaudit.warehouse.steps import Result, Steps
+from oddsaudit.warehouse.steps import Steps
 from oddsaudit.warehouse.versions import DATABASE, REPORT, Shelf
 from oddsaudit.warehouse.workspace import Workspace
 
@@ -94,7 +93,7 @@ def run_study(request: Request, steps: Steps) -> Results:
 def gather_inputs(request: Request, steps: Steps) -> tuple[Occasion, dict[str, str]]:
     """Archive what the study reads. Also returns the sources that are out of date, and why."""
     file, windows, notes = narrowed(request.file, request.scope)
-    fetching = Fetching(request.mirrors, request.offline, windows)
+    fetching = Fetching(request.mirrors, request.offline, windows, request.as_of)
     collected = collect(request.workspace, file, fetching, steps)
     inputs = collected.inputs
     if file.study.matches and (file.folder / file.study.matches).exists():
@@ -102,7 +101,7 @@ def gather_inputs(request: Request, steps: Steps) -> tuple[Occasion, dict[str, s
     elif file.study.matches:
         notes.append(Note(topic="matches", text="The study's `matches` file does not exist; `match` writes it."))
     occasion = Occasion(
-        as_of=request.as_of or datetime.now(UTC),
+        as_of=request.as_of or collected.time,
         as_of_given=request.as_of is not None,
         inputs=inputs,
         notes=[*collected.notes, *notes],
@@ -113,20 +112,6 @@ def gather_inputs(request: Request, steps: Steps) -> tuple[Occasion, dict[str, s
 
 def source_bundles(study: Study, occasion: Occasion) -> list[Bundle]:
     return bundles_of(study, [member for member in occasion.inputs if member.source])
-
-
-def with_lake(workspace: Workspace, bundles: Sequence[Bundle], steps: Steps, work: Callable[[], Result]) -> Result:
-    """Fill the lake with what it lacks, then do some work on it. A damaged part is rebuilt from raw/, once."""
-    rebuilt: set[str] = set()
-    while True:
-        missing = {bundle.key: bundle for bundle in bundles if Part.find(workspace, bundle.key) is None}
-        steps.map("Filling the lake", ingest_bundle, workspace, list(missing.values()))
-        try:
-            return work()
-        except DamagedPartError as damage:
-            if str(damage) in rebuilt:
-                raise
-            rebuilt.add(str(damage))
 
 
 def ingest_and_analyse(workspace: Workspace, study: Study, occasion: Occasion, steps: Steps) -> Analysis:

@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from oddsaudit.flows.collect import Collector, Fetching
-from oddsaudit.flows.pipeline import Results, with_lake
+from oddsaudit.flows.pipeline import Results
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.records import Note, Occasion
 from oddsaudit.schemas.study import validate_study
@@ -18,7 +18,7 @@ from oddsaudit.transforms.caveats import refuse_without_pairs
 from oddsaudit.transforms.ledger import SCORED
 from oddsaudit.transforms.publishing import published_rows
 from oddsaudit.warehouse.analysis import analyse
-from oddsaudit.warehouse.ingest import bundles_of
+from oddsaudit.warehouse.ingest import bundles_of, with_lake
 from oddsaudit.warehouse.steps import Steps
 from oddsaudit.warehouse.workspace import Workspace
 

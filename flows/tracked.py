@@ -1,8 +1,10 @@
 """The pipeline as a Prefect flow, in which every step is a tracked task."""
 
+import logging
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import httpx
@@ -11,7 +13,6 @@ from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.settings import get_current_settings
 from prefect.task_runners import ThreadPoolTaskRunner
-from prefect.utilities.annotations import opaque
 
 from oddsaudit.flows.cluster import SPREAD_STEPS, task_runner
 from oddsaudit.flows.pipeline import Request, Results, run_study
@@ -29,6 +30,16 @@ SUMMARY_ROWS = 100
 
 def _run_jobs(step: Callable[[Workspace, Job], Result], workspace: Workspace, jobs: Sequence[Job]) -> list[Result]:
     return [step(workspace, job) for job in jobs]
+
+
+def _perform(work: Callable[[], Result]) -> Result:
+    return work()
+
+
+def _without_traceback(record: logging.LogRecord) -> bool:
+    if record.exc_info and isinstance(record.exc_info[1], AuditError | OSError):
+        record.exc_info = None
+    return True
 
 
 def _as_task(title: str, function: Callable[..., Any]) -> Any:
@@ -50,8 +61,10 @@ class TrackedSteps(Steps):
         if self.on_cluster and step not in SPREAD_STEPS:
             return self.call(title, Steps().map, title, step, workspace, jobs) if jobs else []
         size = -(-len(jobs) // MOST_TASKS) or 1
-        tracked = _as_task(title, _run_jobs)
-        futures = [tracked.submit(step, workspace, opaque(jobs[at : at + size])) for at in range(0, len(jobs), size)]
+        tracked = _as_task(title, _perform)
+        # Prefect searches a task's arguments for futures, but does not look inside a partial.
+        shares = [partial(_run_jobs, step, workspace, jobs[at : at + size]) for at in range(0, len(jobs), size)]
+        futures = [tracked.submit(share) for share in shares]
         # Every task ends before a failure is raised, so that none writes after the workspace's lock is released.
         for future in self.track(futures, title, len(futures)):
             future.wait()
@@ -60,10 +73,8 @@ class TrackedSteps(Steps):
     def call(
         self, title: str, step: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Result:
-        def run() -> Any:
-            return Steps.call(self, title, step, *args, **kwargs)
-
-        result: Result = _as_task(title, run)()
+        work = partial(Steps.call, self, title, step, *args, **kwargs)
+        result: Result = _as_task(title, _perform)(work)
         return result
 
 
@@ -86,6 +97,8 @@ def require_server() -> None:
 def run_tracked(request: Request, progress: Progress | None) -> Results:
     """Run a study as a flow run on the configured server."""
     require_server()
+    for name in ("prefect.flow_runs", "prefect.task_runs"):
+        logging.getLogger(name).addFilter(_without_traceback)
     runner: Any = ThreadPoolTaskRunner(max_workers=WORKERS)
     if request.dask:
         runner = task_runner(request.dask, request.workspace)

@@ -65,7 +65,7 @@ def test_diff_names_the_newly_called_races(sheets):
     called = diff_versions(shelf, results[0].version[:6], results[1].version).questions
     races = set(called["question"].str.split(" | ").list.first())
     assert (set(called["cause"]), len(races)) == ({"newly resolved"}, 7)
-    for words, count in {"control": 2, "Arizona": 2, "Nevada": 2, "Alaska": 1}.items():
+    for words, count in {"control the Senate": 1, "the House": 1, "Arizona": 2, "Nevada": 2, "Alaska": 1}.items():
         assert sum(words in race for race in races) == count
     said = lab.cli("diff", "study.toml").stdout
     assert "Newly resolved (2):\n  Which party will win the 2022 U.S. Senate election in Georgia?" in said
@@ -90,7 +90,7 @@ def test_explain_finds_a_question_by_words_and_shows_its_history(sheets):
         pick for pick in found["picks"] if (pick["row"]["forecaster"], pick["row"]["horizon"]) == ("PredictIt", "1d")
     ]
     assert [(quote["role"], quote["last"], quote["file"], quote["line"]) for quote in pick["quotes"]] == [
-        ("taken", 0.43, "sheet.csv", 6)
+        ("taken", 0.43, "sheet.csv", 4)
     ]
     assert "mostly derived from PredictIt" in lab.cli("explain", "midterms-2022", "Senate election in Georgia").stdout
 

@@ -91,6 +91,13 @@ def test_with_a_server_every_step_is_a_tracked_task(lab, prefect_url):
     wait_for(lambda: finished_tasks() == steps)
 
 
+def test_a_failure_under_prefect_is_still_only_a_message(lab, prefect_url):
+    lab.write("quotes.csv", QUOTES.replace("last", "cost"))
+    lab.write("study.toml", lab.study().read_text().replace('"s"', '"failing"'))
+    done = lab.cli("run", "study.toml", env={"PREFECT_API_URL": prefect_url}, check=False)
+    assert (done.returncode, "Error: quotes.csv: no column holds a price" in done.stderr) == (1, True)
+
+
 def test_a_server_that_is_down_is_named(lab):
     lab.write("quotes.csv", QUOTES)
     done = lab.cli("run", lab.study(), env={"PREFECT_API_URL": f"http://127.0.0.1:{free_port()}/api"}, check=False)

@@ -102,6 +102,7 @@ def test_sql_sees_typed_rows_and_the_file_name_and_keeps_lines(lab):
     ("query", "expected"),
     [
         ("SELECT question, avg(a) AS last, 1 AS outcome FROM file GROUP BY question", [0.3]),
+        ("SELECT question, q0 AS last FROM (PIVOT (SELECT *, 'q0' AS k FROM file) ON k USING max(a))", [0.4]),
         ("SELECT DISTINCT question, b AS last, 1 AS outcome FROM file", [0.9]),
         (
             "SELECT *, 1 AS outcome FROM (UNPIVOT (FROM file LIMIT 1) ON a, b INTO NAME forecaster VALUE last)",

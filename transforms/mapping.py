@@ -23,7 +23,7 @@ WORKING = (
     "flipped",
     "series",
 )
-RESERVED = frozenset({*ROLES, *LEDGER.columns, *QUESTIONS, *WORKING})
+RESERVED = frozenset({*ROLES, *LEDGER.columns, *QUESTIONS, *WORKING, "rowid"})
 
 
 @dataclass(frozen=True)

@@ -114,4 +114,10 @@ def analyse(
         *unchecked(ledger),
     ]
     parts, is_whole = [bundle.key for bundle in bundles], all(note.topic != "scope" for note in notes)
+    if not is_whole:  # a rule may well be meant for the part that was left out
+        notes = [note for note in notes if note.topic != "unmatched"]
+    if not is_whole or any(note.topic == "out_of_date" for note in notes):
+        present = set(ledger.series["forecaster"])
+        possible = [comparison for comparison in study.comparisons if present.issuperset(comparison.forecasters)]
+        study = study.model_copy(update={"comparisons": possible})
     return Analysis(study, ledger, groups, rejects, notes, catalog.files, catalog.counts, parts, is_whole)

@@ -28,7 +28,7 @@ def creating(path: Path) -> Iterator[duckdb.DuckDBPyConnection]:
             engine.execute("CHECKPOINT results")
     except duckdb.OperationalError as error:
         raise AuditError(
-            f"The database could not be written, so nothing was published: {error}\nIf the disk is full, free some space."
+            f"The database could not be written, so nothing was published: {error}\nIs the disk full?"
         ) from None
 
 

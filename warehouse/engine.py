@@ -1,5 +1,6 @@
 """DuckDB connections that download nothing and do not depend on the machine's zone or locale."""
 
+import re
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -29,6 +30,12 @@ def connect(
 def seal(connection: duckdb.DuckDBPyConnection) -> None:
     """From here on, no query can reach another file or undo this."""
     connection.execute("SET enable_external_access = false; SET lock_configuration = true")
+
+
+def is_query(statement: duckdb.Statement) -> bool:
+    # A PIVOT is several statements inside, as it first finds the values that become columns.
+    pivots = statement.type == duckdb.StatementType.MULTI and not re.search(r"(?i)\bcopy\s*\(", statement.query)
+    return pivots or statement.type == duckdb.StatementType.SELECT
 
 
 def fetch(connection: duckdb.DuckDBPyConnection, query: str, *parameters: object) -> pl.DataFrame:

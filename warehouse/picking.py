@@ -29,7 +29,7 @@ class PickJob:
 
 
 def pick_run(workspace: Workspace, job: PickJob) -> None:
-    answer = pick_in_run(job.run.part.read(job.run.name), pl.read_ipc(job.wanted), job.kinds)
+    answer = pick_in_run(job.run.part.read(job.run.name), pl.read_ipc(job.wanted.read_bytes()), job.kinds)
     workspace.write_cached(job.answer, answer.write_ipc(None).getvalue())
 
 

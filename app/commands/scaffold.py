@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import textwrap
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,6 +13,7 @@ from jinja2 import Environment, PackageLoader
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.sources import Parsing
 from oddsaudit.schemas.units import ROLES
+from oddsaudit.schemas.venues import TERMS
 from oddsaudit.transforms import cells
 from oddsaudit.transforms.mapping import LINE, plain
 from oddsaudit.warehouse.readers.files import read_rows
@@ -63,6 +65,7 @@ def write_study(file: Path | None, output: Path, encoding: str) -> None:
         rules=rules or ["last"],
         percentages=(prices > 1).sum() > len(prices) / 2,
         encoding=encoding,
+        terms={kind: textwrap.wrap(text, 116) for kind, text in TERMS.items()},
     )
     output.write_text(text, encoding="utf-8")
 

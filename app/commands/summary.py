@@ -7,6 +7,7 @@ import typer
 
 from oddsaudit.api import Results
 from oddsaudit.commands.terminal import Terminal
+from oddsaudit.schemas.tables import SERIES
 from oddsaudit.schemas.units import SIGN_CONVENTION, STATUSES
 
 SOME_SOURCES_FAILED = 3  # the exit status of a run that published without fresh data from every source
@@ -97,17 +98,22 @@ def _headline(terminal: Terminal, results: Results, bias: pl.DataFrame) -> None:
     segments = results.bias_by_segment.join(shown, on=shown.columns, how="semi", maintain_order="left")
     if results.version is None and len(segments):
         _bias_table(terminal, segments, ["forecaster", "split", "segment"])
-    if covering := results.overround.filter(pl.col("covered_share") > 0.5)["forecaster"].unique().sort().to_list():
+    covered = results.overround.group_by("forecaster").agg(pl.min("covered_share"))
+    if covering := sorted(covered.filter(pl.col("covered_share") >= 0.9)["forecaster"]):
         whose = "" if set(bias["forecaster"]) <= set(covering) else f" of {', '.join(covering[:10])}"
-        terminal.say(f"The questions{whose} cover every answer of their events, so overall bias is near zero by")
-        terminal.say("construction. Bias by side says more.")
-        if results.version and len(sides := segments.filter(split="side", horizon=bias["horizon"][-1])):
-            _bias_table(terminal, sides.rename({"segment": "side"}), ["forecaster", "horizon", "side"])
+        terminal.say(f"The questions{whose} cover every answer, so overall bias is near zero by construction.")
+    nearest = segments.filter(horizon=bias["horizon"][-1])
+    by_cycle, by_side = nearest.filter(split="cycle | side"), nearest.filter(split="side")
+    if results.version and len(sides := by_side if covering and by_cycle.is_empty() else by_cycle):
+        _bias_table(terminal, sides, ["forecaster", "horizon", "segment"])
+    if len(ranges := results.bias_across_cycles.join(nearest, on=SERIES, how="semi", maintain_order="left")):
+        terminal.frame(ranges.drop("price_rule").with_columns(pl.col(pl.Float64).round(1)))
     terminal.say(SIGN_CONVENTION)
     for finding in _hidden_by_the_mean(bias)[:5]:
         terminal.say(finding)
-    if bias["days"].is_between(1, 2).all():
-        terminal.say("The events were decided on a day or two, so one shared swing could explain any bias here.")
+    if bias["days"].is_between(1, 2).any() or by_cycle["days"].is_between(1, 2).any():
+        terminal.say("Where the events were decided on a day or two, as in one election, one shared swing can explain")
+        terminal.say("a bias. The verdict then describes that sample, not the forecaster.")
     if (bias["pending"] > 0).any():
         terminal.say("Some outcomes are pending: bias_min_pp and bias_max_pp say how far they could move the bias.")
 

@@ -24,13 +24,14 @@ _ESCAPES = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORE
 
 def json_text(content: bytes) -> str:
     """A payload as text, once it is known not to nest too deeply."""
-    plain = content.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in content else content
+    has_escapes = b"\\" in content
+    plain = content.replace(b"\\\\", b"").replace(b'\\"', b"") if has_escapes else content
     marks = np.frombuffer(plain.translate(None, _NOT_STRUCTURE).replace(b'""', b""), np.uint8)
     in_string = np.logical_xor.accumulate(marks == ord('"'))
     if np.cumsum(_STEP[marks[~in_string]], dtype=np.int32).max(initial=0) > DEEPEST:
         raise AuditError(f"nests its JSON deeper than the limit of {DEEPEST}.")
     text = content.decode("utf-8-sig", errors="replace")
-    if plain is not content and ("\\ud" in text or "\\uD" in text):
+    if has_escapes and ("\\ud" in text or "\\uD" in text):
         return _ESCAPES.sub(lambda found: "\ufffd" if found[1] else found[0], text)
     return text
 
@@ -64,13 +65,16 @@ class JsonPages:
 
     def rows(self, route: str, key: str | None, fields: dict[str, Any]) -> pl.DataFrame:
         if key:
-            pages = self.decoded(route, {key: [fields]}).with_columns(body=pl.col("body").struct.field(key))
+            pages, listed = self.decoded(route, {key: [fields]}), pl.col("body").struct.field(key)
         else:
-            pages = self.decoded(route, [fields], r"if(regexp_matches(text, '^\s*\['), text, '[' || text || ']')")
+            as_array = r"if(regexp_matches(text, '^\s*\['), text, '[' || text || ']')"
+            pages, listed = self.decoded(route, [fields], as_array), pl.col("body")
+        # A page that cannot be decoded gives one blank row, to be rejected: it must not pass for an empty page.
+        count = pl.when(pl.col("body").is_null()).then(pl.lit(1, pl.UInt32)).otherwise(listed.list.len())
         return (
-            pages.with_columns(rows=pl.col("body").list.len())
+            pages.with_columns(body=listed, rows=count)
             .filter(pl.col("rows") > 0)
-            .with_columns(line=pl.int_ranges(1, pl.col("rows") + 1, dtype=pl.UInt32))
-            .explode("body", "line")
+            .explode("body", keep_nulls=True)
+            .with_columns(line=pl.int_range(1, pl.len() + 1, dtype=pl.UInt32).over("file"))
             .unnest("body")
         )

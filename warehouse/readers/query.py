@@ -12,7 +12,7 @@ import polars as pl
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.sources import Parsing
 from oddsaudit.transforms.mapping import LINE, REPEAT, TEXT_ROLES, distinct_names, plain
-from oddsaudit.warehouse.engine import connect, literal, quoted, seal
+from oddsaudit.warehouse.engine import connect, is_query, literal, quoted, seal
 from oddsaudit.warehouse.readers.rows import BATCH_ROWS, NONE_UNREAD, Rows
 
 # A text column takes the first type whose pattern all of its cells fit. A leading zero marks an id, so it fits none.
@@ -89,9 +89,7 @@ def _typed(engine: duckdb.DuckDBPyConnection, column: str, missing: list[str]) -
 def _with_row_ids(engine: duckdb.DuckDBPyConnection, query: str) -> str:
     """The query, also giving the row of `file` behind each of its rows, where there is one."""
     statements = engine.extract_statements(query)
-    # DuckDB expands a PIVOT without listed values into a CREATE TYPE for each column, then a SELECT.
-    is_pivot = "pivot" in words_of(query) and ";" not in query.strip().rstrip(";")
-    if not statements or statements[-1].type != duckdb.StatementType.SELECT or (len(statements) > 1 and not is_pivot):
+    if len(statements) != 1 or not is_query(statements[0]):
         raise duckdb.InvalidInputException("it must be one SELECT over `file`")
 
     def parsed(text: str) -> Any:
