@@ -23,10 +23,11 @@ from oddsaudit.schemas.venues import CAVEATS, TERMS
 from oddsaudit.transforms.overrides import apply_overrides, columns_named
 from oddsaudit.transforms.questions import describe_questions, resolve_questions
 from oddsaudit.transforms.times import microseconds
+from oddsaudit.transforms.venues.listings import skipped_notes
 from oddsaudit.warehouse import raw
 from oddsaudit.warehouse.catalog import Catalog, load_catalog
 from oddsaudit.warehouse.ingest import bundles_of, with_lake
-from oddsaudit.warehouse.readers.dumps import holds_trades
+from oddsaudit.warehouse.readers.dumps import holds_trades, skipped_in_dump
 from oddsaudit.warehouse.steps import Steps
 from oddsaudit.warehouse.workspace import Workspace
 
@@ -128,7 +129,8 @@ def collect(workspace: Workspace, file: StudyFile, fetching: Fetching, steps: St
         collected, unfetched = Collected(), dict[str, int]()
         kinds = {source.kind for source in study.sources if source.name in quotes}
         collected.notes += [Note(topic="venue", text=TERMS[kind]) for kind in TERMS if kind in kinds]
-        collected.notes += [note for source in study.sources if source.name in quotes for note in _caveats(source)]
+        for source in study.sources:
+            collected.notes += _caveats(workspace, study, source, quotes[source.name]) if source.name in quotes else []
         if "predictit" in kinds or live.keys() & quotes.keys():
             as_of = microseconds(fetching.as_of or collected.time)
             catalog, questions = _questions(workspace, study, inputs(), as_of, steps)
@@ -165,7 +167,7 @@ def _files(collector: Collector, study: Study) -> tuple[dict[str, list[Input]], 
                 for member in collector.table(table, source.name, place)
             ]
             # A dump's markets and blocks are parsed together, so they must stand together.
-            quotes[source.name] = sorted(own, key=holds_trades) if source.kind in ("kalshi", "polymarket") else own
+            quotes[source.name] = sorted(own, key=holds_trades) if _reads_a_dump(source) else own
     return quotes, tables
 
 
@@ -180,9 +182,16 @@ def _questions(
     return catalog, resolve_questions(questions, resolutions, as_of)
 
 
-def _caveats(source: Source) -> list[Note]:
+def _caveats(workspace: Workspace, study: Study, source: Source, inputs: list[Input]) -> list[Note]:
     text = CAVEATS.get((source.kind, source.is_live))
-    return [Note(topic="venue", text=f"Source '{source.name}': {text}")] if text else []
+    notes = [Note(topic="venue", text=f"Source '{source.name}': {text}")] if text else []
+    if _reads_a_dump(source):
+        notes += skipped_notes(source, skipped_in_dump(workspace, source, inputs, bundles_of(study, inputs)[0].key))
+    return notes
+
+
+def _reads_a_dump(source: Source) -> bool:
+    return source.kind in ("kalshi", "polymarket") and not source.is_live
 
 
 def _out_of_date(source: str, cause: str, is_kept: bool, unfetched: int) -> Note:

@@ -283,3 +283,9 @@ def test_narrowing_by_topic_id_and_date(lab, venue):
     assert {keys: "".join(sorted(ledger(lab, venue.keys + keys, OPEN)["question"])) for keys in expected} == expected
     with pytest.raises(AuditError, match="Manifold has no market 'typo'"):
         ledger(lab, venue.keys + 'ids = ["a", "typo"]', OPEN)
+
+
+def test_half_an_emoji_does_not_cost_the_page(lab, venue):
+    venue.add("a", question="Cut \ud83d", bets={"2024-01-02": 0.6})
+    venue.add("b", question="Whole \U0001f600")
+    assert by_question(ledger(lab, venue.keys, OPEN), "title") == {"a": "Cut \ufffd", "b": "Whole \U0001f600"}

@@ -9,7 +9,7 @@ import polars as pl
 
 from oddsaudit.schemas.columns import OUTCOME
 from oddsaudit.schemas.errors import AuditError
-from oddsaudit.schemas.records import Counts, Record
+from oddsaudit.schemas.records import Counts, Note, Record
 from oddsaudit.schemas.sources import Parsing, Source
 from oddsaudit.schemas.stages import LATEST_TIME, QUESTIONS, RESOLUTIONS, Facts
 from oddsaudit.schemas.units import ALWAYS, NEVER, QUESTION_TEXTS
@@ -157,3 +157,13 @@ def listing_facts(chosen: pl.DataFrame, read: int, keys: Parsing, withheld: With
     rejects = rejects_of(chosen)
     counts = Counts(read=read, stored=len(rows), rejected=len(rejects), dropped=read - len(rows) - len(rejects))
     return Facts(questions=questions, resolutions=resolutions, rejects=rejects, counts=counts)
+
+
+def skipped_types(chosen: pl.DataFrame) -> str:
+    counts = chosen.drop_nulls("skipped").group_by("skipped").agg(pl.col("market").n_unique()).sort("skipped")
+    return ", ".join(f"{count:,} {kind}" for kind, count in counts.rows())
+
+
+def skipped_notes(source: Source, types: str) -> list[Note]:
+    text = f"Source '{source.name}': markets of these types are not supported, and were skipped: {types}."
+    return [Note(topic="venue", text=text)] if types else []

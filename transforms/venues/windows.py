@@ -115,10 +115,3 @@ def unusable_schedules(
         "one of their cutoffs have no schedule either."
     )
     return late, [Note(topic="venue", text=text)]
-
-
-def skipped_note(source: Source, chosen: pl.DataFrame) -> list[Note]:
-    counts = chosen.drop_nulls("skipped").group_by("skipped").agg(pl.col("market").n_unique()).sort("skipped")
-    listed = ", ".join(f"{count:,} {kind}" for kind, count in counts.rows())
-    text = f"Source '{source.name}': markets of these types are not supported, and were skipped: {listed}."
-    return [Note(topic="venue", text=text)] if listed else []

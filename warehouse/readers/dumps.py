@@ -15,7 +15,7 @@ from oddsaudit.schemas.sources import Source
 from oddsaudit.schemas.stages import Facts
 from oddsaudit.schemas.venues import NAMES
 from oddsaudit.transforms.venues import dumps, kalshi, polymarket
-from oddsaudit.transforms.venues.listings import IS_QUESTION, SIGHTINGS, Scope, changes, listing_facts
+from oddsaudit.transforms.venues.listings import IS_QUESTION, SIGHTINGS, Scope, changes, listing_facts, skipped_types
 from oddsaudit.warehouse.engine import connect
 from oddsaudit.warehouse.raw import checked_blob
 from oddsaudit.warehouse.readers.files import naming
@@ -171,3 +171,16 @@ def dump_facts(
                     "Check that `path` matches all of the dump's folders."
                 )
             yield facts
+
+
+def skipped_in_dump(workspace: Workspace, source: Source, inputs: Sequence[Input], key: str) -> str:
+    """The counts of unsupported markets, which the lake does not hold. They are kept under its part's `key`."""
+    kept, tables = workspace.cache / "skipped" / key, [member for member in inputs if not holds_trades(member)]
+    if len(tables) == len(inputs) and all(
+        file.layout not in TRADES[source.kind] for file in _opened(workspace, source.kind, tables)
+    ):
+        raise AuditError(f"Source '{source.name}': `path` matches none of the dump's trades. Add trades/*.parquet.")
+    if not kept.exists():
+        markets = _Markets(source, _opened(workspace, source.kind, tables))
+        workspace.write(kept, skipped_types(markets.chosen).encode())
+    return kept.read_text(encoding="utf-8")

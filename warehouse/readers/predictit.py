@@ -50,9 +50,10 @@ def feed_text(workspace: Workspace, source: Source, member: Input, scratch: Path
             return json_text(file.read())
 
 
-def markets_in(batch: JsonPages) -> pl.DataFrame:
+def markets_in(batch: JsonPages, are_saved: bool) -> pl.DataFrame:
+    """A bad poll cannot be taken out of the archive, so it is one rejected row. A bad file is an error."""
     pages, body = batch.decoded("", predictit.FEED), pl.col("body").struct
-    for name in pages.filter(body.field("markets").is_null(), body.field("contracts").is_null())["request"]:
+    for name in pages.filter(body.field("markets").is_null(), body.field("contracts").is_null(), are_saved)["request"]:
         raise AuditError(f"{name}: it is cut short, or is not a PredictIt feed. Delete it, or leave it out of `path`.")
     return predictit.feed_markets(pages)
 
@@ -79,7 +80,7 @@ def predictit_facts(workspace: Workspace, source: Source, inputs: Sequence[Input
 
     rejects: list[pl.DataFrame] = []
     for batch in batches(feeds()):
-        rows = predictit.feed_rows(markets_in(batch))
+        rows = predictit.feed_rows(markets_in(batch, not source.is_live))
         sightings.append(predictit.feed_sightings(rows.filter(is_chosen)))
         yield quotes(rows)
     for file in charts:

@@ -1,0 +1,140 @@
+import base64
+import gzip
+import hashlib
+import logging
+from contextlib import closing, contextmanager
+from email.utils import formatdate
+from http.server import BaseHTTPRequestHandler
+from types import SimpleNamespace
+
+import pytest
+from support import http_server, one
+from venue_support import notes, preview, quick_retries  # noqa: F401
+
+from oddsaudit.flows import http
+from oddsaudit.schemas.errors import AuditError
+from oddsaudit.schemas.fetching import FetchError, RefusedError
+
+TABLE = b"question,probability,outcome\na,0.25,no\n"
+GZIP = {"Content-Encoding": "gzip"}
+
+
+@contextmanager
+def scripted(*answers):
+    """A server that gives these (status, headers, body) in turn, and then the last again. None answers nothing."""
+    heard = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            heard.append(self)
+            if (answer := answers[min(len(heard), len(answers)) - 1]) is None:
+                self.rfile.read(1)  # until the client gives up
+                return
+            self.send_response(answer[0])
+            for name, value in answer[1].items():
+                self.send_header(name, str(value))
+            self.end_headers()
+            self.wfile.write(answer[2])
+
+        def log_message(self, *_):
+            pass
+
+    with http_server(Handler) as url:
+        yield url, heard
+
+
+def fetched(url, limit=1 << 20):
+    with closing(http.Client()) as client:
+        return client.get(url, b"".join, limit)
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """A clock that moves only when the client sleeps."""
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr(http, "time", SimpleNamespace(monotonic=lambda: clock.now, time=lambda: 1e9 + clock.now))
+    monkeypatch.setattr(http.Client, "_sleep", lambda _, seconds: setattr(clock, "now", clock.now + seconds))
+    return clock
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        (500, {}, b""),
+        (429, {}, b"Slow down!"),
+        (200, {"Content-Length": 999}, TABLE[:9]),
+        (200, GZIP, gzip.compress(TABLE)[:-9]),
+        (200, GZIP, b"not gzip"),
+        None,
+    ],
+    ids=["500", "429", "cut", "cut gzip", "bad gzip", "silence"],
+)
+def test_a_passing_failure_is_tried_again(first, monkeypatch):
+    monkeypatch.setattr(http, "TIMEOUT", 1 if first is None else 60)
+    with scripted(first, (200, GZIP, gzip.compress(TABLE[:5]) + gzip.compress(TABLE[5:]))) as (url, _):
+        assert fetched(url) == TABLE
+
+
+@pytest.mark.parametrize("wait", ["120", formatdate(1e9 + 120, usegmt=True)])
+def test_retry_after_is_obeyed(clock, wait):
+    with scripted((429, {"Retry-After": wait}, b""), (200, {}, b"ok")) as (url, _):
+        assert fetched(url) == b"ok"
+    assert clock.now == pytest.approx(120)
+
+
+def test_requests_keep_to_the_rate(clock):
+    with scripted((200, {}, b"ok")) as (url, _), closing(http.Client(rate=2)) as client:
+        for _ in range(5):
+            client.get(url, b"".join, 99)
+    assert clock.now == 2
+
+
+@pytest.mark.parametrize(
+    "answer, error, said, tries",
+    [
+        ((503, {}, b""), FetchError, "answered 503, in 6 tries", 6),
+        ((403, {}, b"<html>"), RefusedError, "answered 403: it refuses this client", 1),
+        ((429, {"Retry-After": 86400}, b""), RefusedError, "asks to wait over 300 s", 1),
+        ((206, {}, b"part"), FetchError, "answered 206", 1),
+        ((302, {"Location": "/again"}, b""), FetchError, "redirects more than 5 times", 6),
+        ((200, {"Content-Length": 1 << 40}, b""), FetchError, "larger than the limit of 1 MiB", 1),
+        ((200, GZIP, gzip.compress(bytes(9 << 20))), FetchError, "larger than the limit of 1 MiB", 1),
+    ],
+    ids=["503", "403", "long wait", "partial", "loop", "declared size", "unpacked size"],
+)
+def test_a_lasting_failure_names_its_cause(answer, error, said, tries):
+    with scripted(answer) as (url, heard), pytest.raises(error, match=f"^{url}/x .*{said}"):
+        fetched(url + "/x")
+    assert len(heard) == tries
+
+
+def test_a_cut_download_is_never_archived(lab):
+    with scripted((200, {"Content-Length": len(TABLE)}, TABLE[:-5]), (200, {}, TABLE)) as (url, _):
+        assert one(preview(lab, f'url = "{url}/t.csv"', top="").sample)["p"] == 0.25
+    assert [path.name for path in lab.workspace.glob("raw/??/*")] == [hashlib.sha256(TABLE).hexdigest()]
+
+
+def test_a_failed_download_falls_back_on_the_archive_but_a_wrong_url_is_an_error(lab):
+    with scripted((200, {}, TABLE), (500, {}, b"")) as (url, _):
+        preview(lab, f'url = "{url}/t.csv"', top="")
+        results = preview(lab, f'url = "{url}/t.csv"', top="")
+    assert one(results.sample)["p"] == 0.25
+    assert "answered 500" in results.failed_sources["m"] and "'m' is out of date" in notes(results, "out_of_date")
+    lab.write("t.csv", TABLE)
+    with scripted((404, {}, b"")) as (url, _), pytest.raises(AuditError, match="answered 404"):
+        preview(lab, f'url = "{url}/t.csv"', top="", tail='[[sources]]\nname = "other"\npath = "t.csv"')
+
+
+def test_credentials_reach_only_their_own_server(lab, caplog):
+    caplog.set_level(logging.INFO)
+    with (
+        scripted((200, {}, TABLE), (403, {}, b"")) as (elsewhere, heard_elsewhere),
+        scripted((302, {"Location": f"{elsewhere}/t.csv?signed=hunter2"}, b"")) as (url, heard),
+    ):
+        keys = f'url = "{url.replace("//", "//me:hunter2@")}/t.csv?key=hunter2"'
+        preview(lab, keys, top="")
+        failure = preview(lab, keys, top="").failed_sources["m"]
+    assert heard[0].headers["Authorization"] == "Basic " + base64.b64encode(b"me:hunter2").decode()
+    assert "Authorization" not in heard_elsewhere[0].headers
+    assert "HTTP Request" in caplog.text and "hunter2" not in caplog.text + failure
+    assert not any(b"hunter2" in path.read_bytes() for path in lab.workspace.rglob("*") if path.is_file())

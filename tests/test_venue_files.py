@@ -1,0 +1,170 @@
+"""FiveThirtyEight's files, and the Parquet dump of Kalshi and Polymarket."""
+
+import json
+
+import polars as pl
+import pytest
+from support import at, by_question, one
+from venue_support import lake, ledger, notes, preview, whole_ledger  # noqa: F401
+
+from oddsaudit.schemas.errors import AuditError
+from oddsaudit.warehouse import ingest
+from oddsaudit.warehouse.readers import dumps
+
+SQUARED_ERROR = ((pl.col("p") - pl.col("payout")) ** 2).mean().round(6)
+
+
+@pytest.fixture
+def published(shared):
+    folder = shared / "data" / "fte_checking_our_work"
+    return lambda name: f'kind = "fivethirtyeight"\npath = {json.dumps(str(folder / name))}'
+
+
+def test_nfl_ties_pay_half_and_are_not_scored(lab, published):
+    results = preview(lab, published("nfl_games.csv"), top="")
+    first = results.sample.filter(side="team1")
+    assert dict(first["status"].value_counts().rows()) == {"scored": 1882, "partial": 7}
+    assert first.select(SQUARED_ERROR).item() == 0.220106
+    assert first.filter(status="scored").select(SQUARED_ERROR).item() == 0.220826
+    assert results.sample["event"].n_unique() == 1889
+    assert "CC BY 4.0" in notes(results)
+
+
+def test_a_priced_tie_is_a_question_of_its_own(lab, published):
+    rows = ledger(lab, published("world_cup_matches_men.csv"), top="")
+    assert dict(rows.group_by("side").agg(SQUARED_ERROR).rows()) == {
+        "team1": 0.200976,
+        "tie": 0.129503,
+        "team2": 0.207053,
+    }
+    assert rows.filter(side="tie")["y"].sum() == 28
+
+
+def test_each_election_model_is_a_forecaster_and_every_row_is_stored(lab, published, shared):
+    rows = ledger(lab, published("governors_elections.csv.gz"), 'horizons = ["1d"]')
+    assert set(rows["forecaster"]) == {"m", "m lite", "m classic", "m deluxe"}
+    table = pl.read_csv(shared / "data" / "fte_checking_our_work" / "governors_elections.csv.gz")
+    eve = one(table, candidate="Mark Gordon", forecast_date="2022-11-07", forecast_type="lite")["probwin"]
+    row = one(rows.filter(pl.col("title").str.starts_with("Mark Gordon")), forecaster="m lite", cycle="2022")
+    assert (row["side"], row["p"], row["y"]) == ("Republican", eve, 1)
+    _, quotes = lake(lab)
+    every = quotes.join(rows.select("question", "payout").unique(), on="question").with_columns(p=pl.col("last") / 1e9)
+    assert (len(every), every.select(SQUARED_ERROR).item()) == (19_831, 0.039541)
+
+
+def test_another_layout_is_refused(lab):
+    lab.write("other.csv", "a,b\n1,2\n")
+    with pytest.raises(AuditError, match=r"other\.csv: it has neither the columns"):
+        ledger(lab, 'kind = "fivethirtyeight"\npath = "other.csv"')
+
+
+def dump(lab, name, **columns):
+    frame = pl.DataFrame(columns)
+    frame.write_parquet(lab.write(f"data/{name}.parquet", b""))
+
+
+def kalshi_dump(lab):
+    dump(
+        lab,
+        "markets/markets_0_4",
+        ticker=["A-1-X", "A-1-Y", "B-1-X", "KXMVE-1-X"],
+        event_ticker=["A-1", "A-1", "B-1", "KXMVE-1"],
+        market_type=["binary"] * 4,
+        status=["finalized"] * 4,
+        result=["yes", "scalar", "no", "no"],
+        open_time=[at("2024-01-01T00:00")] * 4,
+        close_time=[at("2024-02-01T00:00")] * 4,
+    )
+    noon, late = at("2024-01-07T12:00"), at("2024-01-09T00:00")
+    for name, trades in {
+        "0_4": [("a1", "A-1-X", 10, 40, noon), ("a2", "A-1-X", 10, 40, noon), ("a3", "A-1-X", 1, 42, noon)],
+        "4_8": [("a3", "A-1-X", 1, 42, noon), ("a4", "A-1-X", 7, 90, late), ("b1", "B-1-X", 2, 30, noon)],
+    }.items():
+        columns = dict(
+            zip(["trade_id", "ticker", "count", "yes_price", "created_time"], zip(*trades, strict=True), strict=True)
+        )
+        dump(lab, f"trades/trades_{name}", **columns, taker_side=["yes"] * 3)
+    return 'kind = "kalshi"\npath = "data/*/*.parquet"\n'
+
+
+@pytest.mark.parametrize("apart", [False, True], ids=["one bundle", "a bundle a file"])
+def test_the_kalshi_dump_gives_trades_and_their_true_volume(lab, monkeypatch, apart):
+    if apart:
+        monkeypatch.setattr(ingest, "LARGE_FILE", 1)
+        monkeypatch.setattr(dumps, "BATCH_ROWS", 2)
+    keys = kalshi_dump(lab)
+    results = preview(lab, keys, 'horizons = ["open+7d"]')
+    assert by_question(results.sample, "p", "volume", "status") == {
+        "A-1-X": (0.42, 21, "scored"),
+        "A-1-Y": (None, None, "partial"),
+        "B-1-X": (0.3, 2, "scored"),
+    }
+    assert "lifetime volume" in notes(results) and "1 combo" in notes(results)
+    assert ledger(lab, keys + 'series = "B"', 'horizons = ["open+7d"]')["question"].to_list() == ["B-1-X"]
+    assert set(ledger(lab, keys)["status"]) == {"no_schedule"}
+
+
+def polymarket_dump(lab):
+    yes, no = str(10**75), str(10**75 + 1)
+    dump(
+        lab,
+        "markets/markets_0_3",
+        id=["1", "2", "3"],
+        question=["New", "Old", "Split"],
+        outcomes=['["Yes", "No"]'] * 3,
+        outcome_prices=['["1", "0"]', '["0", "1"]', '["0.5", "0.5"]'],
+        clob_token_ids=[json.dumps([yes, no]), "[]", '["5", "6"]'],
+        closed=[True] * 3,
+        end_date=[at("2024-01-03T00:00").replace(tzinfo=None)] * 3,
+        market_maker_address=[None, "0xABC", None],
+    )
+    dump(lab, "blocks/blocks_0_2", block_number=[1, 2], timestamp=["2024-01-01T10:00:00Z", "2024-01-01T11:00:00"])
+    dump(lab, "blocks/blocks_2_4", block_number=[3], timestamp=["2024-01-02T10:00:00Z"])
+    dump(
+        lab,
+        "trades/trades_0_5",
+        block_number=[1, 2, 2, 3, 1],
+        log_index=[9, 7, 3, 1, 1],
+        maker=["0xSecretTrader"] * 5,
+        maker_asset_id=["0", no, "0", "0", "0"],
+        taker_asset_id=[yes, "0", yes, yes, "999"],
+        maker_amount=[5_000_000, 10_000_000, 6_000_000, 9_000_000, 1],
+        taker_amount=[10_000_000, 3_000_000, 10_000_000, 10_000_000, 2],
+    )
+    dump(
+        lab,
+        "legacy_trades/trades_0_1",
+        block_number=[1],
+        log_index=[0],
+        fpmm_address=["0xabc"],
+        trader=["0xSecretTrader"],
+        amount=["8000000"],
+        outcome_index=[1],
+        outcome_tokens=["10000000"],
+        timestamp=[None],
+    )
+    return 'kind = "polymarket"\npath = "data/*/*.parquet"\n'
+
+
+def test_the_polymarket_dump_prices_both_tokens_and_both_ages(lab):
+    rows = ledger(lab, polymarket_dump(lab))
+    assert by_question(rows, "p", "quoted_at", "volume", "y", "status") == {
+        "1": (0.7, at("2024-01-01T11:00"), 30, 1, "scored"),
+        "2": (0.2, at("2024-01-01T10:00"), 10, 0, "scored"),
+        "3": (None, None, None, None, "partial"),
+    }
+    assert not any("Secret" in pl.read_parquet(path).write_csv() for path in lab.workspace.glob("lake/*/*.parquet"))
+
+
+@pytest.mark.parametrize(
+    "folders, said",
+    [
+        ("trades", "none of the dump's markets"),
+        ("markets trades", "its block is not in the dump's blocks"),
+        ("markets blocks", "none of the dump's trades"),
+    ],
+)
+def test_part_of_a_dump_is_refused(lab, folders, said):
+    polymarket_dump(lab)
+    with pytest.raises(AuditError, match=said):
+        ledger(lab, f'kind = "polymarket"\npath = {json.dumps([f"data/{name}/*" for name in folders.split()])}')
