@@ -19,7 +19,7 @@ from oddsaudit.schemas.fetching import FetchError
 from oddsaudit.schemas.records import Input, Note
 from oddsaudit.schemas.sources import Source, Table
 from oddsaudit.schemas.study import Study
-from oddsaudit.schemas.venues import CAVEATS, TERMS
+from oddsaudit.schemas.venues import CAVEATS, NAMES, TERMS
 from oddsaudit.transforms.overrides import apply_overrides, columns_named
 from oddsaudit.transforms.questions import describe_questions, resolve_questions
 from oddsaudit.transforms.times import microseconds
@@ -144,6 +144,11 @@ def collect(workspace: Workspace, file: StudyFile, fetching: Fetching, steps: St
                     unfetched[source.name] = history.unfetched
                     if live[source.name].failure and not history.kept:
                         del quotes[source.name]
+                    elif not history.kept and len(study.sources) == 1:
+                        raise AuditError(
+                            f"Source '{source.name}': no market of {NAMES[source.kind]} can be read that matches its "
+                            f"keys{' and the times of this backfill' * bool(fetching.windows)}. Check their spelling."
+                        )
 
     collected.inputs = inputs()
     collected.failed = collector.failed | {name: venue.failure for name, venue in live.items() if venue.failure}

@@ -5,10 +5,11 @@ import shutil
 from contextlib import ExitStack
 
 import pytest
-from support import Lab, at, by_question
+from support import Lab, by_question
 from venue_servers import CURSORS, Kalshi, Manifold, Polymarket, PredictIt
 from venue_support import lake, ledger, notes, preview, quick_retries, whole_ledger  # noqa: F401
 
+import oddsaudit
 from oddsaudit.flows import http
 from oddsaudit.flows.venues import feed, manifold
 from oddsaudit.schemas.errors import AuditError
@@ -189,8 +190,8 @@ def test_a_backfill_fetches_only_the_questions_of_its_times(lab):
         for year in (2022, 2024):
             venue.add(f"S-{year}", f"{year}-11-08", {f"{year}-11-06": 0.5}, "yes")
         lab.study(source=venue.keys, path=None)
-        catalog, _ = lake(lab, offline=False, windows=[(at("2022-01-01T00:00"), at("2023-01-01T00:00"))])
-        assert catalog.ids["question"].to_list() == ["S-2022"]
+        results = oddsaudit.backfill(lab.study_path, cycles=["2022"], workspace=lab.workspace)
+        assert by_question(results.ledger, "status") == {"S-2022": "scored"}
         assert [request.path for request in venue.asked("candlesticks")] == ["/historical/markets/S-2022/candlesticks"]
         assert len(ledger(lab, venue.keys)) == len(venue.asked("candlesticks")) == 2
 
@@ -235,3 +236,10 @@ def test_a_response_that_nests_too_deeply_is_refused(lab, venue):
 def test_keys_that_do_not_fit_are_errors(lab, keys, said):
     with pytest.raises(AuditError, match=said):
         preview(lab, keys, offline=True)
+
+
+def test_keys_that_choose_nothing_are_named(lab, venue):
+    lab.write("other.csv", "question,time,probability,outcome,scheduled\nq,2024-02-28T20:00,0.5,yes,2024-03-01T00:00\n")
+    with pytest.raises(AuditError, match=r"no market of \w+ can be read that matches its keys"):
+        preview(lab, venue.keys + 'category = "typo"')
+    assert "markets matches its keys" in notes(preview(lab, venue.keys + 'category = "typo"', tail=OTHER))

@@ -9,6 +9,7 @@ from venue_servers import PredictIt
 from venue_support import lake, ledger, notes, preview, quick_retries, whole_ledger  # noqa: F401
 
 from oddsaudit.schemas.errors import AuditError
+from oddsaudit.warehouse import raw
 
 KIND = 'kind = "predictit"\n'
 
@@ -155,3 +156,14 @@ def test_a_bad_saved_feed_is_named(lab, content, said):
     lab.write("bad.json", content)
     with pytest.raises(AuditError, match=f"bad.json: .*{said}"):
         ledger(lab, files("*.json"))
+
+
+def test_the_time_of_a_poll_tells_which_of_the_repeated_hours_it_was_in(lab, monkeypatch):
+    lab.write("a.json", json.dumps(feed("2021-11-07T01:30:00")))
+    top = 'horizons = ["2021-11-07T12:00Z"]'
+    assert one(ledger(lab, files("a.json"), top))["quoted_at"] == at("2021-11-07T06:30")
+    store, polled_at = raw.store, {"time": at("2021-11-07T05:30:20")}
+    monkeypatch.setattr(raw, "store", lambda *arguments: store(*arguments).model_copy(update=polled_at))
+    with PredictIt() as venue:
+        venue.feed = feed("2021-11-07T01:30:00")
+        assert one(ledger(lab, venue.keys, top))["quoted_at"] == at("2021-11-07T05:30")

@@ -51,12 +51,17 @@ def with_cutoffs(questions: pl.DataFrame, study: Study, source: Source) -> pl.Da
     for horizon in timed_horizons(study):
         cutoff = cutoffs(questions, horizon, study)
         age = None if setting == "none" else (span(setting) if setting else default_max_age(horizon)) + HOUR
+        due_at = pl.lit(due_times(questions, cutoff, horizon, study))
+        if horizon.anchor != "scheduled":
+            # Leaving out the questions that have no schedule can make the others due at theirs.
+            at_schedule = pl.when(pl.col("scheduled").is_not_null()).then(pl.max_horizontal("scheduled", cutoff))
+            due_at = pl.min_horizontal(due_at, at_schedule)
         frames.append(
             questions.select(
                 *("namespace", "question", "opened", "schedule_seen_at"),
                 anchor=pl.lit(horizon.anchor),
                 cutoff=cutoff,
-                due_at=due_times(questions, cutoff, horizon, study),
+                due_at=due_at,
                 oldest=pl.lit(cutoff) - pl.lit(age, pl.Int64),
             )
         )

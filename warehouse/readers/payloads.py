@@ -9,7 +9,6 @@ from typing import Any
 import duckdb
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.warehouse.engine import literal
@@ -55,9 +54,9 @@ class JsonPages:
         """A row for each page whose request matches, with its `body`: null where it is not JSON."""
         pattern = re.compile(route)
         pages = [page for page in self.pages if pattern.search(page.request)]
-        types = {"file": pa.uint32(), "request": pa.string(), "fetched_at": pa.int64(), "text": pa.large_string()}
-        table = pa.table({name: pa.array([getattr(page, name) for page in pages], types[name]) for name in types})
-        self.engine.register("pages", table)
+        types = {"file": pl.UInt32, "request": pl.String, "fetched_at": pl.Int64, "text": pl.String}
+        table = pl.DataFrame({name: [getattr(page, name) for page in pages] for name in types}, schema=types)
+        self.engine.register("pages", table.to_arrow(compat_level=pl.CompatLevel.newest()))
         body = f"try(json_transform({text}, {literal(json.dumps(structure))}))"
         frame: pl.DataFrame = self.engine.sql(f"SELECT * EXCLUDE (text), {body} AS body FROM pages").pl()
         self.engine.unregister("pages")
