@@ -16,7 +16,6 @@ from oddsaudit.flows.studies import CONFIGS, load_study
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.keys import as_list
 from oddsaudit.schemas.sources import Parsing
-from oddsaudit.transforms.synthetic import synthetic_market
 from oddsaudit.transforms.times import moment, one_instant
 from oddsaudit.warehouse.steps import Progress
 from oddsaudit.warehouse.workspace import Workspace
@@ -76,6 +75,8 @@ def _folders(mirror: PathLike | Sequence[PathLike]) -> list[Path]:
 
 def demo(*, workspace: PathLike | None = None, progress: Progress | None = None) -> Results:
     """Run the whole pipeline on a generated market with known faults. Its files go to the workspace's demo/."""
+    from oddsaudit.transforms.synthetic import synthetic_market
+
     home = Workspace.at(workspace)
     quotes, questions = synthetic_market()
     with home.writing():

@@ -1,6 +1,8 @@
 """The command line: the list of commands, and how a failure is shown."""
 
+import atexit
 import errno
+import gc
 import os
 import sys
 from typing import Annotated
@@ -52,6 +54,13 @@ def _root(
 
 
 def main() -> None:
+    # The libraries make millions of objects as they load and free none; looking for cycles among them is wasted.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    # Nothing here needs BLAS, whose idle threads spin; and polars would hand memory back only to ask for it again.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:2000")
+    sys.setswitchinterval(0.001)  # steps in native code must not wait long on a thread that is importing
     try:
         app()
     except AuditError as error:

@@ -1,8 +1,11 @@
 """The order of the steps, written once."""
 
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cache
+from importlib import import_module
 from pathlib import Path
 
 import polars as pl
@@ -14,18 +17,19 @@ from oddsaudit.schemas.records import Note, Occasion, Scope
 from oddsaudit.schemas.sources import Table
 from oddsaudit.schemas.study import Study
 from oddsaudit.transforms.caveats import refuse_without_pairs, status_counts
+from oddsaudit.transforms.finishing import finish_table
 from oddsaudit.transforms.publishing import published_rows
 from oddsaudit.warehouse.analysis import Analysis, analyse
 from oddsaudit.warehouse.building import build_version, describe_run
 from oddsaudit.warehouse.database import StoredTables
 from oddsaudit.warehouse.ingest import Bundle, bundles_of, with_lake
 from oddsaudit.warehouse.pruning import note_parts_in_use
-from oddsaudit.warehouse.statistics.tables import finish_table
 from oddsaudit.warehouse.steps import Steps
 from oddsaudit.warehouse.versions import DATABASE, REPORT, Shelf
 from oddsaudit.warehouse.workspace import Workspace
 
 SAMPLE_PICKS = 3
+LATE_MODULES = ("pandera.polars", "oddsaudit.warehouse.statistics.tables", "oddsaudit.warehouse.report.page")
 
 
 @dataclass(frozen=True)
@@ -66,8 +70,15 @@ class Results:
         return self.tables[table]
 
 
+@cache
+def preload() -> None:
+    """Import what the later steps need while the first ones wait on the disk and on native code."""
+    threading.Thread(target=lambda: [*map(import_module, LATE_MODULES)]).start()
+
+
 def run_study(request: Request, steps: Steps) -> Results:
     workspace, study = request.workspace, request.file.study
+    preload()
     with workspace.writing():
         occasion, failed = gather_inputs(request, steps)
         analysis = ingest_and_analyse(workspace, study, occasion, steps)

@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from oddsaudit.flows.collect import Collector, Fetching
-from oddsaudit.flows.pipeline import Results
+from oddsaudit.flows.pipeline import Results, preload
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.records import Note, Occasion
 from oddsaudit.schemas.study import validate_study
@@ -33,6 +33,7 @@ def score_table(
     table: Path | pl.DataFrame, columns: dict[str, str], by: Sequence[str], bins: Any, keys: dict[str, Any]
 ) -> Results:
     """`columns` maps roles to the table's columns; `keys` are further table keys, such as `scale`."""
+    preload()
     with TemporaryDirectory(prefix="oddsaudit-") as folder:
         if isinstance(table, pl.DataFrame):
             table.write_parquet(Path(folder, "frame.parquet"), compression="uncompressed")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import polars as pl
 
 from oddsaudit.schemas.columns import OUTCOME
@@ -72,9 +73,11 @@ def numbers(cells: pl.Series, scale: float = 1) -> pl.Series:
 
 def billionths(values: pl.Series) -> pl.Series:
     """Probabilities as integers, rounded rather than cut; null outside 0 to 1."""
-    units = (values * CERTAIN).round().cast(pl.Int32, strict=False)
-    inside = units.is_between(0, CERTAIN)
-    return units if inside.all() else units.set(~inside, None)
+    units = values.to_numpy() * CERTAIN
+    np.rint(units, out=units)
+    outside = np.flatnonzero(~((units >= 0) & (units <= CERTAIN)))
+    units[outside] = 0
+    return pl.Series(values.name, units.astype(np.int32)).scatter(outside, None)
 
 
 def volumes(cells: pl.Series, decimal: Callable[[], pl.Series]) -> pl.Series:

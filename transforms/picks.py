@@ -1,6 +1,6 @@
 """Picking the last quote at or before each cutoff, by binary search in sorted runs."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import numpy as np
@@ -8,7 +8,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from oddsaudit.schemas.stages import QUOTES, empty, filled_out
-from oddsaudit.schemas.units import NEVER, PriceRule
+from oddsaudit.schemas.units import ALWAYS, NEVER, PriceRule
+from oddsaudit.transforms.runs import rows_of_kind
 
 Integers = NDArray[np.int64]
 Kind = Literal["trade", "book"]
@@ -16,22 +17,35 @@ KIND_OF_RULE: dict[PriceRule, Kind] = {"last": "trade", "mid": "book", "bid": "b
 KIND = pl.Enum(["trade", "book", "volume"])
 
 
-def wanted_cells(index: pl.DataFrame, cutoffs: Integers) -> pl.DataFrame:
+def wanted_cells(index: pl.DataFrame, cutoffs: Integers, outdated_from: Integers) -> pl.DataFrame:
     """The searches that a run can answer. `cutoffs` has a row for each series of its index, a column for each horizon.
 
+    From `outdated_from` on, another run has a later quote of the series.
     A cutoff after a series' last row is moved back to it, so that more runs of a study ask exactly the same.
     """
     first, last = (index[name].to_numpy()[:, None] for name in ("first_time", "last_time"))
-    cell = np.flatnonzero(cutoffs >= first)
+    cell = np.flatnonzero((cutoffs >= first) & (cutoffs < outdated_from[:, None]))
     series = cell // max(cutoffs.shape[1], 1)
     return pl.DataFrame(
         {
             "cell": cell.astype(np.uint32),
             "start": index["start"].to_numpy()[series].astype(np.uint32),
             "stop": index["stop"].to_numpy()[series].astype(np.uint32),
-            "cutoff": np.minimum(cutoffs, last).ravel()[cell],
+            "cutoff": np.minimum(cutoffs.ravel()[cell], last[series, 0]),
         }
     )
+
+
+def outdated_times(indexes: list[pl.DataFrame], kinds: Sequence[Kind], entries: int) -> list[Integers]:
+    """For each series of each run, newest run first: from when a newer run is sure to answer for it."""
+    answered_from, times = np.full(entries, ALWAYS + 1), []
+    for index in indexes:
+        entry, is_timed = index["entry"].to_numpy(), index["horizon"].is_null().to_numpy()
+        later = answered_from[entry]
+        times.append(np.where(is_timed & (later > index["last_time"].to_numpy()), later, ALWAYS + 1))
+        first_of_every_kind = np.maximum.reduce([index[f"first_{kind}"].to_numpy() for kind in kinds])
+        answered_from[entry[is_timed]] = np.minimum(later, first_of_every_kind)[is_timed]
+    return times
 
 
 def search(time: Integers, start: Integers, stop: Integers, cutoff: Integers) -> Integers:
@@ -54,7 +68,7 @@ def pick_in_run(rows: pl.DataFrame, wanted: pl.DataFrame, kinds: Iterable[Kind])
     end = search(time, start, stop, cutoff)
     found = [empty(QUOTES).select(cell=pl.lit(0, pl.UInt32), kind=pl.lit("trade", KIND)).clear()]
     for kind in kinds:
-        is_kind = _is_kind(rows, kind)
+        is_kind = rows_of_kind(rows, kind)
         places = None if is_kind.all() else is_kind.arg_true().to_numpy().astype(np.int64)
         if places is None:
             asked, taken = _latest_rows(time, start, end)
@@ -70,15 +84,6 @@ def pick_in_run(rows: pl.DataFrame, wanted: pl.DataFrame, kinds: Iterable[Kind])
         so_far = wanted.select("cell", kind=pl.lit("volume", KIND), volume=traded[end] - traded[start])
         found.append(so_far.filter(pl.Series(known[end] > known[start])))
     return pl.concat(found, how="diagonal")
-
-
-def _is_kind(rows: pl.DataFrame, kind: Kind) -> pl.Series:
-    def has(name: str) -> pl.Series:
-        return rows[name].is_not_null() if name in rows.columns else pl.repeat(False, len(rows), eager=True)
-
-    if kind == "book":
-        return has("bid") | has("ask")
-    return has("last") & rows["volume"].ne_missing(0) if "volume" in rows.columns else has("last")
 
 
 def _latest_rows(time: Integers, start: Integers, end: Integers) -> tuple[Integers, Integers]:
@@ -98,18 +103,21 @@ def spans(start: Integers, stop: Integers) -> Integers:
     return places
 
 
-def latest_picks(candidates: Callable[[], Iterable[pl.DataFrame]], slots: int, kind: Kind) -> pl.DataFrame:
+def latest_picks(candidates: Iterable[pl.DataFrame], slots: int, kind: Kind) -> pl.DataFrame:
     """One row a slot, from the candidates of every run, with `conflict` where the latest instant has two prices.
 
-    The candidates are read twice rather than held, so memory follows the ledger and not the number of runs.
+    Given the newest runs first, few candidates are ever held that do not win, so memory follows the ledger.
     """
     latest = np.full(slots, NEVER)
-    for frame in candidates():
+
+    def unbeaten(frame: pl.DataFrame) -> pl.DataFrame:
+        return frame.filter(pl.Series(frame["time"].to_numpy() >= latest[frame["slot"].to_numpy()]))
+
+    winners = []
+    for frame in map(unbeaten, candidates):
         np.maximum.at(latest, frame["slot"].to_numpy(), frame["time"].to_numpy())
-    winners = [
-        frame.filter(pl.Series(frame["time"].to_numpy() == latest[frame["slot"].to_numpy()])) for frame in candidates()
-    ]
-    del latest
+        winners.append(frame)
+    winners = [unbeaten(frame) for frame in winners]
     picks = pl.concat([pl.DataFrame(schema={"slot": pl.UInt32}), *winners], how="diagonal")
     del winners
     picks = filled_out(picks, {name: QUOTES[name] for name in QUOTES if name not in ("volume", "sequence")})

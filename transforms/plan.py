@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.horizons import GIVEN, Horizon
@@ -12,6 +13,7 @@ from oddsaudit.schemas.units import ALWAYS, NEVER, NO_TIME
 from oddsaudit.transforms.cutoffs import cutoffs
 from oddsaudit.transforms.picks import Integers
 from oddsaudit.transforms.questions import ID
+from oddsaudit.transforms.runs import stably_by
 
 
 @dataclass(frozen=True)
@@ -48,22 +50,43 @@ class Plan:
 def number_questions(frames: list[pl.DataFrame], study: Study) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
     """The distinct questions in name order, and the frames with `question_id` in place of their Categorical ids."""
     namespaces = sorted({source.question_namespace for source in study.sources})
-    namespace = pl.Series([namespaces.index(source.question_namespace) for source in study.sources], dtype=pl.UInt64)
-    key = pl.lit(namespace).gather(pl.col("source")) * 2**32 + pl.col("question").to_physical()
-    ids = (
-        pl.concat(frame.lazy().select("question", "source", key=key) for frame in frames)
-        .group_by("key")
-        .agg(pl.col("question").first(), pl.col("source").min())
-        .with_columns(pl.col("question").cast(pl.String), namespace=pl.col("key") // 2**32)
-        .sort("namespace", "question")
-        .collect()
+    namespace_of = np.array([namespaces.index(source.question_namespace) for source in study.sources])
+    rows = pl.concat(frame.select("question", "source") for frame in frames)
+    source = rows["source"].to_numpy()
+    member, number = _distinct(namespace_of[source] << 32 | rows["question"].to_physical().to_numpy())
+    ids = pl.DataFrame(
+        {
+            "namespace": pl.Series(namespaces, dtype=pl.Enum(namespaces))[namespace_of[source[member]]],
+            "question": rows["question"][member].cast(pl.String),
+            "source": _least(source, number, len(member)),
+        }
     )
-    numbered = ids.select("key").with_row_index(ID)
-    names = pl.lit(pl.Series(namespaces, dtype=pl.Enum(namespaces))).gather(pl.col("namespace"))
-    return ids.select(names.alias("namespace"), "question", "source"), [
-        frame.with_columns(key=key).join(numbered, on="key", how="left", maintain_order="left").drop("key", "question")
-        for frame in frames
+    ids = ids.with_row_index("number").sort("namespace", "question")
+    place = np.empty(len(ids), dtype=np.uint32)
+    place[ids["number"].to_numpy()] = np.arange(len(ids), dtype=np.uint32)
+    numbered = np.split(place[number], np.cumsum([len(frame) for frame in frames]))
+    return ids.drop("number"), [
+        frame.drop("question").with_columns(pl.Series(ID, own)) for frame, own in zip(frames, numbered, strict=False)
     ]
+
+
+def _distinct(keys: Integers) -> tuple[Integers, Integers]:
+    """A place of each distinct key, in key order; and for every key, which of those it is."""
+    order = np.arange(len(keys))
+    for half in (keys.astype(np.uint32), (keys >> 32).astype(np.uint32)):
+        order = stably_by(half, order)[0] if half.any() else order
+    ordered = keys[order]
+    is_new = np.ones(len(keys), dtype=bool)
+    is_new[1:] = ordered[1:] != ordered[:-1]
+    number = np.empty(len(keys), dtype=np.int64)
+    number[order] = np.cumsum(is_new) - 1
+    return order[is_new], number
+
+
+def _least(source: NDArray[np.uint16], number: Integers, count: int) -> NDArray[np.uint16]:
+    least = np.full(count, 2**16 - 1, dtype=np.uint16)
+    np.minimum.at(least, number, source)
+    return least
 
 
 def make_plan(study: Study, questions: pl.DataFrame, index: pl.DataFrame) -> Plan:
@@ -79,19 +102,23 @@ def make_plan(study: Study, questions: pl.DataFrame, index: pl.DataFrame) -> Pla
     forecasters = sorted(named.unique().to_list())
     forecaster = named.cast(pl.Enum(forecasters)).to_physical().to_numpy().astype(np.int64)
 
-    keys = forecaster * len(questions) + listed[ID].to_numpy()
-    entries = pl.DataFrame({"key": keys, "source": listed["source"]}).group_by("key").min().sort("key")
-    labels = {horizon.label: place for place, horizon in enumerate(horizons)}
-    index = index.with_columns(
-        entry=np.searchsorted(entries["key"].to_numpy(), keys[: len(index)]).astype(np.uint32),
-        horizon=pl.when(pl.col("label").is_not_null()).then(
-            pl.col("label").cast(pl.String).replace_strict(labels, default=-1, return_dtype=pl.Int16)
-        ),
+    member, entry = _distinct(forecaster * len(questions) + listed[ID].to_numpy())
+    entries = pl.DataFrame(
+        {
+            "forecaster": forecaster[member].astype(np.uint32),
+            ID: listed[ID][member],
+            "source": _least(listed["source"].to_numpy(), entry, len(member)),
+        }
     )
-    entries = entries.select(
-        (pl.col("key") // len(questions)).cast(pl.UInt32).alias("forecaster"),
-        (pl.col("key") % len(questions)).cast(pl.UInt32).alias(ID),
-        "source",
+    label = (
+        index["label"]
+        .cast(pl.Enum([horizon.label for horizon in horizons]), strict=False)
+        .to_physical()
+        .cast(pl.Int16)
+        .fill_null(-1)
+    )
+    index = index.with_columns(
+        entry=entry[: len(index)].astype(np.uint32), horizon=pl.when(pl.col("label").is_not_null()).then(label)
     )
     return Plan(questions, horizons, grid, forecasters, entries, index)
 

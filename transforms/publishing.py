@@ -1,5 +1,7 @@
 """The ledger as it is published: names in place of numbers, and prices from 0 to 1."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import polars as pl
 
@@ -10,6 +12,9 @@ from oddsaudit.schemas.units import CERTAIN, HOUR, QUESTION_TEXTS, VOLUME_UNIT
 from oddsaudit.transforms.ledger import Ledger
 from oddsaudit.transforms.overrides import extra_columns
 from oddsaudit.transforms.questions import ID
+from oddsaudit.transforms.runs import stably_by
+
+BATCH_ROWS = 4 * 122_880  # whole row groups of DuckDB
 
 
 def divided(units: pl.Expr, by: int) -> pl.Expr:
@@ -30,6 +35,13 @@ def question_columns(questions: pl.DataFrame) -> pl.DataFrame:
         "resolved_at",
         *extra_columns(questions),
     )
+
+
+def published_batches(ledger: Ledger, study: Study, files: list[str]) -> Iterator[pl.DataFrame]:
+    """The whole ledger, question by question: it then compresses better, and one question is found at once."""
+    order, _ = stably_by(ledger.rows[ID].to_numpy(), np.arange(len(ledger.rows)))
+    for first in range(0, len(order), BATCH_ROWS):
+        yield published_rows(ledger, ledger.rows[order[first : first + BATCH_ROWS]], study, files)
 
 
 def published_rows(ledger: Ledger, rows: pl.DataFrame, study: Study, files: list[str]) -> pl.DataFrame:

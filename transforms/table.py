@@ -213,7 +213,8 @@ def _quotes(reader: _Reader, question: pl.Series) -> list[tuple[pl.DataFrame, pl
             frame = frame.with_columns(label=own_label.cast(pl.Categorical))
         adrift = (pl.col("time") == NO_TIME) & pl.any_horizontal(pl.col(raw.keys() & set(PRICES)).is_not_null())
         adrift = adrift & pl.col("label").is_null() if own_label is not None else adrift
-        reader.reject(frame.select(adrift).to_series(), lambda _: pl.lit("it has a price but no time or horizon"))
+        if time is None or time.has_nulls():
+            reader.reject(frame.select(adrift).to_series(), lambda _: pl.lit("it has a price but no time or horizon"))
         quotes.append((frame, bad))
     return quotes
 

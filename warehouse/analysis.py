@@ -16,6 +16,7 @@ from oddsaudit.schemas.tables import TABLES
 from oddsaudit.schemas.units import ALWAYS
 from oddsaudit.transforms.caveats import rule_notes, unchecked
 from oddsaudit.transforms.cycles import in_scope, with_cycles
+from oddsaudit.transforms.finishing import finish_table
 from oddsaudit.transforms.groups import Groups, group_questions
 from oddsaudit.transforms.ledger import Ledger, build_ledger
 from oddsaudit.transforms.matches import with_items
@@ -29,7 +30,6 @@ from oddsaudit.warehouse.catalog import load_catalog
 from oddsaudit.warehouse.ingest import Bundle
 from oddsaudit.warehouse.picking import pick_prices
 from oddsaudit.warehouse.readers.matches import read_matches
-from oddsaudit.warehouse.statistics.tables import compute_tables, finish_table
 from oddsaudit.warehouse.steps import Steps
 from oddsaudit.warehouse.workspace import Workspace
 
@@ -75,6 +75,8 @@ class Analysis:
 
     def tables(self) -> dict[str, pl.DataFrame]:
         """Every table but the ledger itself and the record of the run."""
+        from oddsaudit.warehouse.statistics.tables import compute_tables
+
         computed = compute_tables(self.ledger, self.groups, self.study)
         for name, frame in {"rejects": self.rejects, "notes": self.note_table()}.items():
             computed[name] = finish_table(name, [frame], self.ledger)

@@ -16,7 +16,6 @@ from oddsaudit.warehouse.analysis import Analysis
 from oddsaudit.warehouse.changes import compare_versions
 from oddsaudit.warehouse.database import creating, write_ledger, write_tables
 from oddsaudit.warehouse.raw import sha256_of
-from oddsaudit.warehouse.report.page import render_report
 from oddsaudit.warehouse.steps import worker_pool
 from oddsaudit.warehouse.versions import DATABASE, MANIFEST, REPORT, Shelf
 from oddsaudit.warehouse.workspace import log
@@ -44,6 +43,8 @@ def describe_run(analysis: Analysis, version: str, study_text: str, occasion: Oc
 
 def build_version(shelf: Shelf, analysis: Analysis, manifest: Manifest, is_whole: bool, folder: Path) -> pl.DataFrame:
     """Write the files into a folder, and return the headline figures."""
+    from oddsaudit.warehouse.report.page import render_report
+
     with creating(folder / DATABASE) as engine, worker_pool() as pool:
         # Each leaves a core idle at times, so they run side by side.
         ledger_written = pool.submit(write_ledger, engine, analysis)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import cast
 
 import polars as pl
@@ -17,6 +18,7 @@ from oddsaudit.transforms.questions import QUESTIONS_TABLE, QUOTES_TABLE, VENUE
 from oddsaudit.transforms.runs import INDEX, SERIES_KEYS
 from oddsaudit.warehouse.ingest import Bundle
 from oddsaudit.warehouse.lake import Part
+from oddsaudit.warehouse.steps import worker_pool
 from oddsaudit.warehouse.workspace import Workspace
 
 
@@ -65,18 +67,23 @@ def load_catalog(workspace: Workspace, study: Study, bundles: Sequence[Bundle]) 
         blank = empty(columns).cast(dict.fromkeys(coded, pl.Categorical))
         return pl.concat([blank.with_columns(no_source, precedence=pl.lit(0, pl.UInt8)), *frames], how="diagonal")
 
-    indexes = [pl.DataFrame(schema=INDEX).cast(dict.fromkeys(SERIES_KEYS, pl.Categorical)).with_columns(no_source)]
-    runs, rows = [], 0
-    for bundle, part in parts:
-        for number in range(part.summary.runs):
-            index = part.read(f"index-{number}", SERIES_KEYS).with_columns(source=pl.lit(bundle.source, pl.UInt16))
-            indexes.append(index)
-            runs.append(Run(part, f"quotes-{number}", bundle.first_input, slice(rows, rows + len(index))))
-            rows += len(index)
+    def read_index(job: tuple[Bundle, Part, int]) -> pl.DataFrame:
+        bundle, part, number = job
+        return part.read(f"index-{number}", SERIES_KEYS).with_columns(source=pl.lit(bundle.source, pl.UInt16))
 
-    ids, (index, facts, resolutions) = number_questions(
-        [pl.concat(indexes), gather("questions", QUESTIONS), gather("resolutions", RESOLUTIONS)], study
-    )
+    jobs = [(bundle, part, number) for bundle, part in parts for number in range(part.summary.runs)]
+    with worker_pool() as pool:
+        small = [pool.submit(gather, *table) for table in (("questions", QUESTIONS), ("resolutions", RESOLUTIONS))]
+        indexes = list(pool.map(read_index, jobs))
+        small_frames = [future.result() for future in small]
+    starts = [0, *accumulate(map(len, indexes))]
+    runs = [
+        Run(part, f"quotes-{number}", bundle.first_input, slice(*rows))
+        for (bundle, part, number), rows in zip(jobs, pairwise(starts), strict=True)
+    ]
+    no_index = pl.DataFrame(schema=INDEX).cast(dict.fromkeys(SERIES_KEYS, pl.Categorical)).with_columns(no_source)
+
+    ids, (index, facts, resolutions) = number_questions([pl.concat([no_index, *indexes]), *small_frames], study)
     counts = {source.name: Counts() for source in study.sources}
     for bundle, part in parts:
         counts[study.sources[bundle.source].name] += part.summary.counts

@@ -92,7 +92,7 @@ def _changed_rows(engine: duckdb.DuckDBPyConnection, old: _Side, new: _Side) -> 
     for view, database in (("old_rows", "earlier"), ("new_rows", "results")):
         engine.execute(f"""
             CREATE OR REPLACE TEMP VIEW {view} AS
-            SELECT {", ".join(LEDGER.key)}, title, side, {description} AS description,
+            SELECT rowid AS place, {", ".join(LEDGER.key)}, title, side, {description} AS description,
                 struct_pack({", ".join(STATE)}) AS state,
                 hash({", ".join((*LEDGER.key, *STATE))}, description) AS fingerprint
             FROM {database}.ledger {within}

@@ -9,21 +9,20 @@ import polars as pl
 
 from oddsaudit.schemas.errors import AuditError, nearest
 from oddsaudit.schemas.tables import LEDGER, OTHER_COLUMN, PAIRS_GRAIN, TABLES, Table
-from oddsaudit.transforms.publishing import published_rows
+from oddsaudit.transforms.publishing import published_batches
 from oddsaudit.warehouse.analysis import Analysis
 from oddsaudit.warehouse.engine import connect, fetch, literal, quoted, sql
-from oddsaudit.warehouse.statistics.calculator import interval_macros
 
-LEDGER_BATCH = 4 * 122_880  # whole row groups
+SUMMARY_TABLES = ("bias", "bias_by_segment", "bias_across_cycles", "overround", "status_counts", "rejects", "notes")
 
 
 @contextmanager
 def creating(path: Path) -> Iterator[duckdb.DuckDBPyConnection]:
     try:
         with connect() as engine:
-            # The oldest format, which DuckDB 1.0 opens. Trying these compressions would nearly double the time.
+            # The oldest format, which DuckDB 1.0 opens. These compressions cost much time and save little here.
             engine.execute(f"ATTACH {literal(str(path))} AS results (STORAGE_VERSION 'v1.0.0')")
-            engine.execute("USE results; SET disabled_compression_methods = 'fsst,alprd,alp'")
+            engine.execute("USE results; SET disabled_compression_methods = 'fsst,alprd'")
             yield engine
             engine.execute("CHECKPOINT results")
     except duckdb.OperationalError as error:
@@ -33,8 +32,7 @@ def creating(path: Path) -> Iterator[duckdb.DuckDBPyConnection]:
 
 
 def write_ledger(engine: duckdb.DuckDBPyConnection, analysis: Analysis) -> None:
-    for number, rows in enumerate(analysis.ledger.rows.iter_slices(LEDGER_BATCH)):
-        published = published_rows(analysis.ledger, rows, analysis.study, analysis.files)
+    for number, published in enumerate(published_batches(analysis.ledger, analysis.study, analysis.files)):
         _insert(engine, "ledger", published, create=number == 0)
     engine.execute(sql("pairs"))
     engine.execute(
@@ -44,6 +42,8 @@ def write_ledger(engine: duckdb.DuckDBPyConnection, analysis: Analysis) -> None:
 
 
 def write_tables(engine: duckdb.DuckDBPyConnection, tables: Mapping[str, pl.DataFrame]) -> None:
+    from oddsaudit.warehouse.statistics.calculator import interval_macros
+
     engine.execute("BEGIN")
     for name, frame in tables.items():
         _insert(engine, name, frame, create=True)
@@ -85,16 +85,19 @@ def reading(path: Path) -> Iterator[duckdb.DuckDBPyConnection]:
 
 
 class StoredTables(Mapping[str, pl.DataFrame]):
-    """The tables of a results.duckdb, each read when it is asked for."""
+    """The tables of a results.duckdb. The small ones are read at once, the rest when they are asked for."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         with reading(path) as engine:
             self.names = [name for (name,) in engine.execute("SHOW TABLES").fetchall()]
+            self.frames = {name: fetch(engine, f"FROM {name}") for name in SUMMARY_TABLES if name in self.names}
 
     def __getitem__(self, name: str) -> pl.DataFrame:
         if name not in self.names:
             raise KeyError(f"There is no table '{name}'. {nearest(name, self.names)}")
+        if name in self.frames:
+            return self.frames[name].clone()
         with reading(self.path) as engine:
             return fetch(engine, f"FROM {quoted(name)}")
 

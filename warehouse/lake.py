@@ -20,7 +20,7 @@ from oddsaudit.schemas.units import PRICES
 from oddsaudit.transforms.runs import sort_run
 from oddsaudit.warehouse.workspace import Workspace, move_into_place
 
-RUN_ROWS = 2_500_000  # the most that is ever sorted or searched at once, which is what bounds memory
+RUN_ROWS = 4_200_000  # the most that is ever sorted or searched at once, which is what bounds memory
 SUMMARY = "part.json"
 
 
@@ -147,7 +147,7 @@ class _Writer:
         deltas = {name: "DELTA_BINARY_PACKED" for name in rows.columns if name not in coded}
         # These encodings take about nine bytes a quote; a compressor on top would cost more time than it saves.
         self._write(f"quotes-{self.runs}", rows, compression="none", use_dictionary=coded, column_encoding=deltas)
-        self._write(f"index-{self.runs}", index, compression="lz4", use_dictionary=["forecaster", "label"])
+        self._write(f"index-{self.runs}", index, compression="none", use_dictionary=["forecaster", "label"])
         self.runs += 1
 
     def _write(self, name: str, frame: pl.DataFrame, **encoding: object) -> None:

@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import xxhash
 
+from oddsaudit.schemas.units import ALWAYS
 from oddsaudit.transforms.ledger import Picks
-from oddsaudit.transforms.picks import Integers, Kind, latest_picks, pick_in_run, wanted_cells
+from oddsaudit.transforms.picks import Integers, Kind, latest_picks, outdated_times, pick_in_run, wanted_cells
 from oddsaudit.transforms.plan import Plan
 from oddsaudit.warehouse.catalog import Catalog, Run
 from oddsaudit.warehouse.overlaps import repeated_volume
-from oddsaudit.warehouse.steps import Steps
+from oddsaudit.warehouse.steps import Steps, worker_pool
 from oddsaudit.warehouse.workspace import Workspace
 
 PICKER_REVISION = 1
@@ -41,24 +41,33 @@ def pick_prices(
     workspace: Workspace, study: str, catalog: Catalog, plan: Plan, kinds: list[Kind], hidden_after: int, steps: Steps
 ) -> Picks:
     has_quote = np.zeros(plan.slots, dtype=bool)
-    answers, jobs = [], []
-    with workspace.draft() as scratch:
-        for number, run in enumerate(catalog.runs):
-            index = plan.index[run.index_rows]
-            cutoffs = plan.cutoffs_for(index, hidden_after)
-            has_quote[plan.slots_of(index, np.flatnonzero(index["first_quote"].to_numpy()[:, None] <= cutoffs))] = True
-            wanted = wanted_cells(index, cutoffs)
-            if wanted.is_empty():
-                continue
-            key = xxhash.xxh3_128(f"{PICKER_REVISION} {kinds} {run.part.summary.checksums[run.name]}".encode())
-            for column in wanted:
-                key.update(column.to_numpy().data)
-            answer = picks_folder(workspace, study) / key.hexdigest()
-            answers.append((run, answer))
-            if workspace.read_cached(answer) is None:
-                wanted.write_ipc(scratch / str(number))
-                jobs.append(PickJob(run, kinds, scratch / str(number), answer))
-        steps.map("Picking prices", pick_run, workspace, jobs)
+
+    def ask(run: Run, outdated_from: Integers) -> tuple[Run, Path, PickJob | None]:
+        index = plan.index[run.index_rows]
+        cutoffs = plan.cutoffs_for(index, hidden_after)
+        # Volume is summed over every run, however old.
+        wanted = wanted_cells(
+            index, cutoffs, outdated_from.clip(ALWAYS + 1) if run.part.summary.has_volume else outdated_from
+        )
+        cell = wanted["cell"].to_numpy()
+        is_quoted = index["first_quote"].to_numpy()[cell // len(plan.horizons)] <= wanted["cutoff"].to_numpy()
+        has_quote[plan.slots_of(index, cell[is_quoted])] = True
+        key = xxhash.xxh3_128(f"{PICKER_REVISION} {kinds} {run.part.summary.checksums[run.name]}".encode())
+        for column in wanted:
+            key.update(column.to_numpy().data)
+        answer = picks_folder(workspace, study) / key.hexdigest()
+        if workspace.read_cached(answer) is not None:
+            return run, answer, None
+        question = scratch / str(run.index_rows.start)
+        question.write_bytes(wanted.write_ipc(None).getbuffer())
+        return run, answer, PickJob(run, kinds, question, answer)
+
+    newest_first = sorted(catalog.runs, key=lambda run: -plan.index["last_time"][run.index_rows].to_numpy().max())
+    outdated = outdated_times([plan.index[run.index_rows] for run in newest_first], kinds, len(plan.entries))
+    with workspace.draft() as scratch, worker_pool() as pool:
+        asked = list(pool.map(ask, newest_first, outdated))
+        steps.map("Picking prices", pick_run, workspace, [job for _, _, job in asked if job])
+    answers = [(run, answer) for run, answer, _ in asked]
     # Only a study's last answers are kept, so the cache does not grow.
     for unused in set(picks_folder(workspace, study).glob("*")) - {answer for _, answer in answers}:
         unused.unlink()
@@ -78,5 +87,5 @@ def pick_prices(
             np.add.at(traded, rows["slot"].to_numpy(), rows["volume"].to_numpy())
             known[rows["slot"].to_numpy()] = True
         volume = pl.Series(traded).set(pl.Series(~known), None)
-    picked = {kind: latest_picks(partial(candidates, kind), plan.slots, kind) for kind in kinds}
+    picked = {kind: latest_picks(candidates(kind), plan.slots, kind) for kind in kinds}
     return Picks(picked, has_quote, volume, catalog.source_of_file)

@@ -18,6 +18,8 @@ from oddsaudit.warehouse.workspace import Workspace, move_into_place
 CHUNK = 1 << 20
 # A file edited within one tick of the clock after it was read would keep its times. FAT's tick is two seconds.
 MODIFIED_TICK_NS, CHANGED_TICK_NS = 2_000_000_000, 50_000_000
+# Large copies that this process hashed as it wrote them, which need no second hashing before their first reading.
+_just_written: dict[Path, list[int]] = {}
 
 
 def blob_path(workspace: Workspace, sha256: str) -> Path:
@@ -37,7 +39,8 @@ def is_intact(workspace: Workspace, sha256: str) -> bool:
 def checked_blob(workspace: Workspace, receipt: Receipt) -> Path:
     """The archived bytes of a receipt, once they are known to be the bytes received."""
     path = blob_path(workspace, receipt.sha256)
-    if not is_intact(workspace, receipt.sha256):
+    just_written = path.exists() and _just_written.pop(path, None) == _stamp(path)
+    if not just_written and not is_intact(workspace, receipt.sha256):
         raise AuditError(
             f"{path}, the archived copy of {receipt.request}, is {'damaged' if path.exists() else 'missing'}. "
             "Restore it from a backup; if the original is still there, delete the copy and run again."
@@ -54,7 +57,9 @@ def store(workspace: Workspace, chunks: Iterable[bytes], source: str, request: s
                 digest.update(chunk)
                 size += copy.write(chunk)
         if not is_intact(workspace, digest.hexdigest()):
-            move_into_place(folder / "blob", blob_path(workspace, digest.hexdigest()))
+            move_into_place(folder / "blob", path := blob_path(workspace, digest.hexdigest()))
+            if size > CHUNK:
+                _just_written[path] = _stamp(path)
     return Receipt(source=source, request=request, time=datetime.now(UTC), sha256=digest.hexdigest(), size=size)
 
 

@@ -7,9 +7,9 @@ import polars as pl
 
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.records import Manifest
-from oddsaudit.transforms.publishing import published_rows
+from oddsaudit.transforms.publishing import BATCH_ROWS, published_batches
 from oddsaudit.warehouse.analysis import Analysis
-from oddsaudit.warehouse.database import LEDGER_BATCH, reading
+from oddsaudit.warehouse.database import reading
 from oddsaudit.warehouse.engine import fetch
 from oddsaudit.warehouse.raw import blob_path, is_intact, sha256_of
 from oddsaudit.warehouse.steps import worker_pool
@@ -50,9 +50,9 @@ def _differing_tables(engine: duckdb.DuckDBPyConnection, rebuilt: Analysis) -> I
     stored, rows = fetch(engine, "SELECT count(*) FROM ledger").item(), rebuilt.ledger.rows
     if stored != len(rows):
         yield f"ledger: {stored:,} rows are stored, and the rebuild has {len(rows):,}."
-    for first in range(0, len(rows) if stored == len(rows) else 0, LEDGER_BATCH):
-        batch = published_rows(rebuilt.ledger, rows[first : first + LEDGER_BATCH], rebuilt.study, rebuilt.files)
-        query = f"FROM ledger WHERE rowid >= {first} AND rowid < {first + LEDGER_BATCH}"
+    batches = published_batches(rebuilt.ledger, rebuilt.study, rebuilt.files) if stored == len(rows) else []
+    for number, batch in enumerate(batches):
+        query = f"FROM ledger WHERE rowid >= {number * BATCH_ROWS} AND rowid < {(number + 1) * BATCH_ROWS}"
         if difference := _difference("ledger", fetch(engine, query), batch.cast({pl.Enum: pl.String})):
             yield difference
             break

@@ -121,7 +121,9 @@ def _headline(terminal: Terminal, results: Results, bias: pl.DataFrame) -> None:
 def _hidden_by_the_mean(bias: pl.DataFrame) -> list[str]:
     """Forecasters whose errors are real but cancel out, each at its last such horizon."""
     misjudged = (pl.col("overconfidence_lo_pp") > 0) | (pl.col("overconfidence_hi_pp") < 0)
-    hidden = bias.filter(misjudged, verdict="not_detected").unique("forecaster", keep="last", maintain_order=True)
+    hidden = bias.filter(misjudged, verdict="not_detected", pending=0).unique(
+        "forecaster", keep="last", maintain_order=True
+    )
     return [
         f"{row['forecaster']}: a bias {'of' if round(row['bias_pp'], 1) == 0 else 'near'} zero hides "
         f"{'overconfidence' if row['overconfidence_pp'] > 0 else 'underconfidence'}. Its prices are too "

@@ -68,7 +68,7 @@ def _layout(path: Path, keys: Parsing, expected: set[str]) -> Layout:
     if not head.strip():
         raise AuditError("it is empty. A table needs at least its header.")
     if "\0" in head:
-        raise UnicodeError
+        raise AuditError('it is not utf-8 text, as it holds NUL bytes. If it is UTF-16, set encoding = "utf-16".')
     layouts = []
     for delimiter in [keys.delimiter] if keys.delimiter else [mark for mark in DELIMITERS if mark in head] or [","]:
         reader = csv.reader(io.StringIO(head, newline=""), delimiter=delimiter)

@@ -1,28 +1,46 @@
--- One row per cell of `weighted`: bias, overconfidence and Brier with their intervals, and log loss.
-WITH sums AS (
+-- One row per cell of `sums`, which has a row per cluster: bias, overconfidence and Brier with their intervals.
+WITH errors AS (  -- noqa: ST03
+    SELECT
+        *,
+        price - 1e9 * yes AS total,
+        1e18 * weight AS swings
+    FROM sums
+),
+
+overreaches AS (  -- noqa: ST03
+    SELECT
+        *,
+        overreach AS total,
+        1e18 * sided AS swings
+    FROM sums
+),
+
+squared_errors AS (  -- noqa: ST03
+    SELECT
+        * REPLACE (0e0 AS fair),
+        squared_error AS total,
+        1e18 * squared_swing AS swings
+    FROM sums
+),
+
+means AS (
     SELECT
         cell,
-        min(date) AS first_date,
-        max(date) AS last_date,
-        count(DISTINCT date) AS days,
-        sum(w * p) / sum(w) / 1e9 AS mean_p,
-        sum(w * y) / sum(w) AS yes_rate,
-        count(*) FILTER (WHERE p = 1e9 * (1 - y)) AS certain_misses,
-        sum(w * ln(1e9 / nullif(CASE WHEN y = 1 THEN p ELSE 1e9 - p END, 0))) / sum(w) AS finite_log_loss
-    FROM weighted
+        sum(price) / sum(weight) / 1e9 AS mean_p,
+        sum(yes) / sum(weight) AS yes_rate,
+        CAST(sum(certain_misses) AS BIGINT) AS certain_misses,
+        sum(log_loss) / sum(weight) AS finite_log_loss
+    FROM sums
     GROUP BY cell
 )
 
 SELECT
-    sums.cell,
+    means.cell,
     bias.n,
     bias.events,
     bias.effective_events,
-    sums.first_date,
-    sums.last_date,
-    sums.days,
-    sums.mean_p,
-    sums.yes_rate,
+    means.mean_p,
+    means.yes_rate,
     bias.estimate / 1e7 AS bias_pp,
     bias.lo / 1e7 AS bias_lo_pp,
     bias.hi / 1e7 AS bias_hi_pp,
@@ -34,9 +52,9 @@ SELECT
     brier.estimate / 1e18 AS brier,
     brier.lo / 1e18 AS brier_lo,
     brier.hi / 1e18 AS brier_hi,
-    CASE WHEN sums.certain_misses > 0 THEN CAST('inf' AS DOUBLE) ELSE sums.finite_log_loss END AS log_loss,
-    sums.certain_misses
-FROM sums
-INNER JOIN mean_interval('errors') AS bias ON sums.cell = bias.cell
-INNER JOIN mean_interval('overreaches') AS overconfidence ON sums.cell = overconfidence.cell
-INNER JOIN mean_interval('squared_errors') AS brier ON sums.cell = brier.cell
+    CASE WHEN means.certain_misses > 0 THEN CAST('inf' AS DOUBLE) ELSE means.finite_log_loss END AS log_loss,
+    means.certain_misses
+FROM means
+INNER JOIN cluster_interval('errors') AS bias ON means.cell = bias.cell
+INNER JOIN cluster_interval('overreaches') AS overconfidence ON means.cell = overconfidence.cell
+INNER JOIN cluster_interval('squared_errors') AS brier ON means.cell = brier.cell

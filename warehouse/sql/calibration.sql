@@ -1,25 +1,33 @@
--- One row per cell of `weighted`, where a cell is a bin that holds pairs.
+-- One row per cell of `sums`, which has a row per cluster. A cell is a bin that holds pairs.
 -- The interval is widened to include Wilson's for the YES rate, and that rate is kept within 0 and 1.
-WITH sums AS (
+WITH errors AS (  -- noqa: ST03
+    SELECT
+        *,
+        price - 1e9 * yes AS total,
+        1e18 * weight AS swings
+    FROM sums
+),
+
+means AS (
     SELECT
         cell,
-        sum(w * p) / sum(w) / 1e9 AS mean_p,
-        sum(w * y) / sum(w) AS yes_rate
-    FROM weighted
+        sum(price) / sum(weight) / 1e9 AS mean_p,
+        sum(yes) / sum(weight) AS yes_rate
+    FROM sums
     GROUP BY cell
 ),
 
 bins AS (
     SELECT
-        sums.*,
+        means.*,
         bias.n,
         bias.events,
         bias.estimate,
         bias.lo,
         bias.hi,
-        t975(CAST('inf' AS DOUBLE)) * t975(CAST('inf' AS DOUBLE)) / bias.effective_events AS pull
-    FROM sums
-    INNER JOIN mean_interval('errors') AS bias ON sums.cell = bias.cell
+        pow(t975(1e300), 2) / bias.effective_events AS pull
+    FROM means
+    INNER JOIN cluster_interval('errors') AS bias ON means.cell = bias.cell
 ),
 
 wilson AS (

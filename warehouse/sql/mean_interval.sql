@@ -1,20 +1,18 @@
 -- One row per cell: a weighted mean and its 95% interval. This one interval serves every mean.
--- `observations` names a table or CTE with the columns
---   cell, cluster   the group to average over, and the independent unit within it
---   w, x            the weight and the value
---   swing           x if the outcome is YES, less x if it is NO
---   fair            the variance of x if the price is right, where that is a floor; else 0
-CREATE MACRO mean_interval(observations) AS TABLE (
+-- `cluster_sums` names a table or CTE with one row per cell and cluster (the independent unit), and its sums over pairs:
+--   n, weight, total   their count, sum(w) and sum(w * x)
+--   swings             sum(w * swing * swing), where swing is x if the outcome is YES less x if it is NO
+--   fair               sum(w * w * the variance of x if the price is right), where that is a floor; else 0
+CREATE MACRO cluster_interval(cluster_sums) AS TABLE (
     WITH clusters AS MATERIALIZED (
         SELECT
             cell,
-            count(*) AS n,
-            sum(w) AS weight,
-            sum(w * x) AS total,
-            sum(w * swing * swing) AS swings,
-            sum(w * w * fair) AS fair
-        FROM query_table(observations)
-        GROUP BY cell, cluster
+            n,
+            weight,
+            total,
+            swings,
+            fair
+        FROM query_table(cluster_sums)
     ),
 
     cells AS MATERIALIZED (
@@ -32,6 +30,7 @@ CREATE MACRO mean_interval(observations) AS TABLE (
         GROUP BY cell
     ),
 
+    -- How far the mean moves when each cluster is left out.
     shifts AS (
         SELECT
             clusters.cell,
@@ -46,20 +45,20 @@ CREATE MACRO mean_interval(observations) AS TABLE (
             (count(*) - 1) / count(*) * sum(shift * shift) AS variance
         FROM shifts
         GROUP BY cell
-        HAVING count(*) > 1
     ),
 
     errors AS (
         SELECT
             cells.*,
             greatest(cells.effective_events - 1, 1) AS freedom,
+            t975(greatest(cells.effective_events - 1, 1)) AS t,
             -- The second term allows for one surprise that the sample has not yet seen.
             CASE WHEN cells.events > 1 THEN sqrt(
                 greatest(jackknife.variance, cells.least_variance)
                 + cells.squared_swing / pow(cells.effective_events + 2, 2)
             ) END AS standard_error
         FROM cells
-        LEFT JOIN jackknife ON cells.cell IS NOT DISTINCT FROM jackknife.cell
+        INNER JOIN jackknife ON cells.cell IS NOT DISTINCT FROM jackknife.cell
     )
 
     SELECT
@@ -68,9 +67,26 @@ CREATE MACRO mean_interval(observations) AS TABLE (
         events,
         effective_events,
         estimate,
-        estimate - t975(freedom) * standard_error AS lo,
-        estimate + t975(freedom) * standard_error AS hi,
+        estimate - t * standard_error AS lo,
+        estimate + t * standard_error AS hi,
         standard_error,
         freedom
     FROM errors
+);
+
+-- The same, from a table or CTE with one row per pair: cell, cluster, w, x, swing and fair.
+CREATE MACRO mean_interval(observations) AS TABLE (
+    WITH summed_observations AS (  -- noqa: ST03
+        SELECT
+            cell,
+            count(*) AS n,
+            sum(w) AS weight,
+            sum(w * x) AS total,
+            sum(w * swing * swing) AS swings,
+            sum(w * w * fair) AS fair
+        FROM query_table(observations)
+        GROUP BY cell, cluster
+    )
+
+    FROM cluster_interval('summed_observations')
 )

@@ -5,48 +5,69 @@ import polars as pl
 from scipy.special import stdtr
 
 from oddsaudit.warehouse.engine import sql
-from oddsaudit.warehouse.statistics.calculator import calculate, resolved, weigh, weightings_of
+from oddsaudit.warehouse.statistics.calculator import calculate, resolved
+from oddsaudit.warehouse.statistics.sums import (
+    CALIBRATION_SUMS,
+    cluster_sums,
+    event_sums,
+    split_cells,
+    with_event_weighting,
+)
 
 LEVEL = 0.05
 FEWEST_EVENTS = 10
-WORST_CASE = "SELECT cell, estimate / standard_error AS worst_t, freedom AS worst_freedom FROM mean_interval('errors')"
+SUMS = (*CALIBRATION_SUMS, "overreach", "sided", "squared_error", "squared_swing", "log_loss", "certain_misses")
+PENDING_SUMS = (*CALIBRATION_SUMS, "open", "least_squared", "most_squared")
 
 
 def bias_figures(pairs: pl.DataFrame) -> pl.DataFrame:
     """One row for each cell and weighting that has pairs. `with_verdicts` completes it."""
     pairs = pairs.select("cell", "cluster", "event", "p", "y", "volume", "date")
     scored = resolved(pairs)
-    waiting = pairs.filter(pl.col("cell").is_in(pairs.filter(pl.col("y").is_null())["cell"].unique().implode()))
-    return pl.concat(_figures(scored, waiting, weighting) for weighting in weightings_of(pairs))
-
-
-def _figures(scored: pl.DataFrame, waiting: pl.DataFrame, weighting: str) -> pl.DataFrame:
-    figures = calculate(sql("bias"), weighted=weigh(scored, weighting))
+    events = event_sums(scored, SUMS)
+    figures = calculate(sql("bias"), sums=cluster_sums(events))
     figures = figures.with_columns(p_value=_two_sided(figures["t"], figures["freedom"]))
-    waiting = weigh(waiting, weighting)
-    bounds = calculate(sql("pending_bounds"), weighted=waiting)
+    figures = figures.join(_pending(figures, events, pairs.filter(pl.col("y").is_null())), on="cell", how="left")
+    is_undone = pl.col("worst_t") * pl.col("t") <= 0
+    figures = split_cells(figures).with_columns(
+        pl.col("pending").fill_null(0),
+        pl.col("bias_min_pp", "bias_max_pp").fill_null(pl.col("bias_pp")),
+        pl.col("brier_min", "brier_max").fill_null(pl.col("brier")),
+        worst_p=pl.when(is_undone).then(1.0).otherwise(pl.max_horizontal("worst_p", "p_value")),
+        by_volume=pl.col("weighting") == "volume",
+    )
+    dates = pl.concat([_dates(scored, False), _dates(scored.filter(pl.col("volume") > 0), True)])
+    return figures.join(dates, on=["cell", "by_volume"], how="left")
 
-    # A bias must hold even if every pending question goes against it: YES where YES looks overpriced.
+
+def _dates(pairs: pl.DataFrame, by_volume: bool) -> pl.DataFrame:
+    date = pl.col("date")
+    days = pairs.group_by(pl.col("cell").cast(pl.Int64)).agg(
+        first_date=date.min(), last_date=date.max(), days=date.n_unique() - date.is_null().any()
+    )
+    return days.with_columns(by_volume=by_volume)
+
+
+def _pending(figures: pl.DataFrame, events: pl.DataFrame, waiting: pl.DataFrame) -> pl.DataFrame:
+    """For the cells with pending questions: the bounds, and the test of the bias if they all go against it."""
+    columns = ("bias_min_pp", "bias_max_pp", "brier_min", "brier_max", "worst_t", "worst_p")
+    nothing = pl.DataFrame(schema={"cell": pl.Int64, "pending": pl.Int64} | dict.fromkeys(columns, pl.Float64))
+    if waiting.is_empty():
+        return nothing
+    unsettled = event_sums(waiting, PENDING_SUMS).with_columns(yes=0.0, pending="n")
+    settled = events.filter(pl.col("cell").is_in(unsettled["cell"].unique().implode())).with_columns(
+        open=0.0, least_squared="squared_error", most_squared="squared_error", pending=pl.lit(0, pl.Int64)
+    )
+    sums = with_event_weighting(pl.concat([settled.select(unsettled.columns), unsettled]), is_one_row_each=False)
+    bounds = calculate(sql("pending_bounds"), sums=sums)
+
+    # YES goes against a finding that YES is overpriced.
     against = figures.filter(pl.col("p_value") < LEVEL).select("cell", against=(pl.col("t") > 0).cast(pl.Int8))
-    undone = waiting.join(against, on="cell", maintain_order="left").with_columns(
-        pl.col("y").fill_null(pl.col("against"))
-    )
-    worst = calculate(WORST_CASE, weighted=undone)
-    worst = worst.with_columns(worst_p=_two_sided(worst["worst_t"], worst["worst_freedom"]))
-
-    return (
-        figures.join(bounds, on="cell", how="left")
-        .join(worst, on="cell", how="left")
-        .with_columns(
-            pl.col("pending").fill_null(0),
-            pl.col("bias_min_pp", "bias_max_pp").fill_null(pl.col("bias_pp")),
-            pl.col("brier_min", "brier_max").fill_null(pl.col("brier")),
-            worst_p=pl.when(pl.col("worst_t") * pl.col("t") <= 0)
-            .then(1.0)
-            .otherwise(pl.max_horizontal("worst_p", "p_value")),
-            weighting=pl.lit(weighting),
-        )
-    )
+    if len(against):
+        worst = calculate(sql("worst_case"), sums=sums.join(against, on="cell", maintain_order="left"))
+        worst = worst.select("cell", "worst_t", worst_p=_two_sided(worst["worst_t"], worst["worst_freedom"]))
+        bounds = bounds.join(worst, on="cell", how="left")
+    return pl.concat([nothing, bounds], how="diagonal")
 
 
 def _two_sided(t: pl.Series, freedom: pl.Series) -> pl.Series:

@@ -22,14 +22,13 @@ _thread = threading.local()
 def interval_macros() -> str:
     """SQL that defines `t975` and `mean_interval`.
 
-    DuckDB has no t quantile, so `t975` is a polynomial in 1/df fitted to scipy's. From one degree of freedom up, it
-    agrees to ten digits.
+    DuckDB has no t quantile, so `t975` is a Chebyshev series in 1/df fitted to scipy's. From one degree of freedom
+    up, it agrees to ten digits.
     """
-    fit = np.polynomial.Chebyshev.interpolate(lambda z: np.log(stdtrit(2 / (z + 1), 0.975)), 22)
-    horner = "0"
-    for coefficient in np.polynomial.chebyshev.cheb2poly(fit.coef)[::-1]:
-        horner = f"{coefficient:.13e} + (2e0 / freedom - 1) * ({horner})"
-    return f"CREATE MACRO t975(freedom) AS exp({horner}); {sql('mean_interval')};"
+    fit = np.polynomial.Chebyshev.interpolate(lambda z: np.log(stdtrit(2 / (z + 1), 0.975)), 20)
+    coefficients = ", ".join(f"{coefficient:.13e}" for coefficient in fit.coef)
+    terms = f"[cos(degree * acos(2e0 / freedom - 1)) FOR degree IN range({len(fit.coef)})]"
+    return f"CREATE MACRO t975(freedom) AS exp(list_dot_product([{coefficients}], {terms})); {sql('mean_interval')};"
 
 
 def _engine() -> duckdb.DuckDBPyConnection:
@@ -38,8 +37,6 @@ def _engine() -> duckdb.DuckDBPyConnection:
     if not hasattr(_thread, "engine"):
         _thread.engine = connect(threads=1)
         _thread.engine.execute(interval_macros())
-        _thread.engine.execute("CREATE VIEW weighted AS SELECT 0 AS cell, 0 AS cluster, 0 AS w, 0 AS p, 0 AS y")
-        _thread.engine.execute(sql("observations"))
     engine: duckdb.DuckDBPyConnection = _thread.engine
     return engine
 
@@ -48,7 +45,7 @@ def calculate(query: str, **frames: pl.DataFrame) -> pl.DataFrame:
     """Run a query that sees each frame under its keyword."""
     engine = _engine()
     for name, frame in frames.items():
-        engine.register(name, frame.rechunk().to_arrow())
+        engine.register(name, frame.to_arrow())
     try:
         return fetch(engine, query)
     finally:

@@ -5,7 +5,8 @@ import polars as pl
 
 from oddsaudit.schemas.units import CERTAIN
 from oddsaudit.warehouse.engine import sql
-from oddsaudit.warehouse.statistics.calculator import calculate, resolved, weigh, weightings_of
+from oddsaudit.warehouse.statistics.calculator import calculate, resolved
+from oddsaudit.warehouse.statistics.sums import CALIBRATION_SUMS, cluster_sums, event_sums, split_cells
 
 
 def calibration_figures(pairs: pl.DataFrame, edges: list[int]) -> pl.DataFrame:
@@ -15,10 +16,8 @@ def calibration_figures(pairs: pl.DataFrame, edges: list[int]) -> pl.DataFrame:
     # Bins are closed on the left, and the last also holds 1.
     bin_of_pair = np.searchsorted(edges[1:-1], scored["p"].to_numpy(), side="right")
     binned = scored.with_columns(pl.col("cell") * count + pl.Series(bin_of_pair))
-    filled = pl.concat(
-        calculate(sql("calibration"), weighted=weigh(binned, weighting)).with_columns(weighting=pl.lit(weighting))
-        for weighting in weightings_of(scored)
-    ).with_columns(cell=pl.col("cell") // count, bin=pl.col("cell") % count)
+    filled = split_cells(calculate(sql("calibration"), sums=cluster_sums(event_sums(binned, CALIBRATION_SUMS))))
+    filled = filled.with_columns(cell=pl.col("cell") // count, bin=pl.col("cell") % count)
     shares = np.array(edges) / CERTAIN
     bins = pl.DataFrame({"bin": range(count), "bin_lo": shares[:-1], "bin_hi": shares[1:]})
     return (

@@ -8,12 +8,11 @@ from typing import TypeVar
 
 import polars as pl
 
-from oddsaudit.schemas.checks import CheckError, check
+from oddsaudit.schemas.checks import CheckError
 from oddsaudit.schemas.study import Comparison, Study
-from oddsaudit.schemas.tables import TABLES
-from oddsaudit.schemas.units import WEIGHTINGS
 from oddsaudit.transforms.caveats import status_counts
 from oddsaudit.transforms.comparisons import Matched, Matcher
+from oddsaudit.transforms.finishing import finish_table
 from oddsaudit.transforms.groups import Groups
 from oddsaudit.transforms.ledger import SCORED, Ledger
 from oddsaudit.transforms.questions import ID
@@ -28,15 +27,15 @@ from oddsaudit.warehouse.steps import worker_pool
 
 Pieces = dict[str, list[pl.DataFrame]]
 T = TypeVar("T")
-JOB_ROWS = 150_000
+JOB_ROWS = 300_000
 
 
 def compute_tables(ledger: Ledger, groups: Groups, study: Study) -> dict[str, pl.DataFrame]:
     work, matcher = _Work(ledger, groups, study), Matcher(ledger, study)
     jobs: list[Callable[[], Pieces]] = [
         partial(job, series)
+        for job in (work.by_segment, work.overall, work.curves)
         for series in _batches(range(len(ledger.series)), lambda one: len(ledger.of_series(one)))
-        for job in (work.overall, work.by_segment, work.curves)
     ]
     for job, comparisons in ((work.comparisons, matcher.comparisons()), (work.skill, matcher.against_controls())):
         batches = _batches(comparisons, lambda one: sum(matcher.pair_counts.get(name, 0) for name in one.forecasters))
@@ -201,20 +200,6 @@ def _sensitivity(bias: pl.DataFrame) -> pl.DataFrame:
     return bias.filter(weighting="equal").with_columns(
         verdict_survives=pl.when(pl.len().over(same) > 1).then(pl.col("verdict").n_unique().over(same) == 1)
     )
-
-
-def finish_table(name: str, frames: list[pl.DataFrame], ledger: Ledger) -> pl.DataFrame:
-    """A table with its published columns and types, in the study's order, and checked."""
-    table = TABLES[name]
-    frame = pl.concat([table.empty(), *frames], how="diagonal_relaxed").select(table.columns.keys())
-    frame = frame.cast(table.empty().schema)
-    orders = {name: ledger.series[name].unique(maintain_order=True) for name in ("forecaster", "horizon", "price_rule")}
-    orders |= {"weighting": pl.Series(WEIGHTINGS)} | dict.fromkeys(
-        ("forecaster_a", "forecaster_b"), orders["forecaster"]
-    )
-    if table.key:
-        frame = frame.sort(pl.col(key).cast(pl.Enum(orders[key])) if key in orders else key for key in table.key)
-    return check(frame, f"the table {name}", table.columns, key=table.key)
 
 
 def _reconcile(tables: dict[str, pl.DataFrame]) -> None:

@@ -1,0 +1,22 @@
+"""A table of results in its published form."""
+
+import polars as pl
+
+from oddsaudit.schemas.checks import check
+from oddsaudit.schemas.tables import TABLES
+from oddsaudit.schemas.units import WEIGHTINGS
+from oddsaudit.transforms.ledger import Ledger
+
+
+def finish_table(name: str, frames: list[pl.DataFrame], ledger: Ledger) -> pl.DataFrame:
+    """A table with its published columns and types, in the study's order, and checked."""
+    table = TABLES[name]
+    frame = pl.concat([table.empty(), *frames], how="diagonal_relaxed").select(table.columns.keys())
+    frame = frame.cast(table.empty().schema)
+    orders = {name: ledger.series[name].unique(maintain_order=True) for name in ("forecaster", "horizon", "price_rule")}
+    orders |= {"weighting": pl.Series(WEIGHTINGS)} | dict.fromkeys(
+        ("forecaster_a", "forecaster_b"), orders["forecaster"]
+    )
+    if table.key:
+        frame = frame.sort(pl.col(key).cast(pl.Enum(orders[key])) if key in orders else key for key in table.key)
+    return check(frame, f"the table {name}", table.columns, key=table.key)
