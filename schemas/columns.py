@@ -161,7 +161,7 @@ COLUMNS: dict[str, Column] = {
     "certain": count("Pairs priced at exactly 0 or 1, which have no log-odds and are left out of the fit."),
     "slope": number("b in logit(YES rate) = a + b * logit(p). 1 is calibrated; under 1, prices are too extreme."),
     **interval("slope_lo", "slope_hi", "slope"),
-    "intercept": number("a in the same fit. 0 is calibrated; under 0, YES is priced too high."),
+    "intercept": number("a in the same fit. 0 is calibrated; under 0, YES is priced too high at p = 0.5."),
     **interval("intercept_lo", "intercept_hi", "intercept"),
     "covered_share": share("The share of the forecaster's pairs that belong to these events."),
     "overround_pp": number("The mean of (an event's prices summed - 1), in points."),
@@ -182,9 +182,7 @@ COLUMNS: dict[str, Column] = {
     "brier_after": share("Their Brier score once corrected."),
     "bias_before_pp": number("The bias of the tested pairs as quoted."),
     "bias_after_pp": number("Their bias once corrected."),
-    "fold": count(
-        "1, 2, ... for the maps that were tested; 0 for the map fitted on every pair, which is the one to use."
-    ),
+    "fold": count("1, 2, ... for the maps that were tested; 0 for the one fitted on every pair, to use if it helps."),
     "fitted_before": instant("The map saw only questions due and resolved before this; null for fold 0."),
     "corrected": share("What the correction turns p into. Interpolate between rows."),
     # The run

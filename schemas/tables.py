@@ -36,6 +36,12 @@ BIAS = _names(
 )
 HEADLINE = (*SERIES, *_names("n bias_pp bias_lo_pp bias_hi_pp brier verdict"))
 CALIBRATION = _names("bin_lo bin_hi n events mean_p yes_rate yes_rate_lo yes_rate_hi bias_pp bias_lo_pp bias_hi_pp")
+DIFFERENCE = _names("brier_diff brier_diff_lo brier_diff_hi effective_events pending verdict")
+PAIRED_VERDICT = label(
+    "better or worse: how the first scored, even if every pending question goes against that. Otherwise "
+    "too_few_events, not_detected or awaiting_outcomes, as for a bias.",
+    ("better", "worse", "too_few_events", "not_detected", "awaiting_outcomes"),
+)
 DECOMPOSITION = _names(
     "n brier miscalibration discrimination uncertainty log_loss log_miscalibration log_discrimination log_uncertainty"
 )
@@ -74,7 +80,8 @@ TABLES: dict[str, Table] = {
     "comparison": Table(
         "One row per comparison, two of its forecasters, horizon and price rule, on the questions that all scored.",
         _names("comparison forecaster_a forecaster_b horizon price_rule"),
-        _names("n events brier_a brier_b brier_diff brier_diff_lo brier_diff_hi gap_median_hours gap_max_hours"),
+        (*_names("n events brier_a brier_b"), *DIFFERENCE, "gap_median_hours", "gap_max_hours"),
+        {"verdict": PAIRED_VERDICT},
     ),
     "comparison_bias": Table("As bias, on each comparison's shared questions.", ("comparison", *WEIGHTED), BIAS),
     "comparison_calibration": Table(
@@ -86,8 +93,11 @@ TABLES: dict[str, Table] = {
     "skill": Table(
         "One row per forecaster, control, horizon and price rule, on the questions that both scored.",
         _names("forecaster control horizon price_rule"),
-        _names("n events brier brier_control skill brier_diff brier_diff_lo brier_diff_hi"),
-        {"brier_diff": number("brier - brier_control. Negative means that the forecaster did better.")},
+        (*_names("n events brier brier_control skill"), *DIFFERENCE),
+        {
+            "verdict": PAIRED_VERDICT,
+            "brier_diff": number("brier - brier_control. Negative means that the forecaster did better."),
+        },
     ),
     "decomposition": Table(
         "As bias: brier = miscalibration - discrimination + uncertainty, by isotonic regression (CORP).",
@@ -129,7 +139,8 @@ TABLES: dict[str, Table] = {
         {
             "brier_diff": number("brier_after - brier_before. Negative means that the correction helped."),
             "verdict": label(
-                "helps or hurts where the interval excludes zero on at least 10 effective events, else cannot_tell. "
+                "helps or hurts: the interval excludes zero on at least 10 effective events, even if every pending "
+                "question goes against it. cannot_tell: it does not, or no fit exists. "
                 "no_later_data: no pair came after enough resolved events to fit on.",
                 ("helps", "hurts", "cannot_tell", "no_later_data"),
             ),

@@ -1,11 +1,6 @@
 """The quick form of bench/interval_coverage.py. The seeds are fixed, so the counts never vary."""
 
-import sys
-
 import pytest
-from support import PROJECT
-
-sys.path.append(str(PROJECT / "bench"))
 import simulated_checks as checks
 from simulated_markets import Market
 
@@ -64,6 +59,11 @@ def test_a_correction_is_not_said_to_help_a_fair_market(late_share):
     assert not shortfalls(checks.corrections(Market("independent", 600, "common"), 10, late_share))
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="a limit of the interval: see docs/method.md")
-def test_brier_is_covered_where_two_yeses_are_expected():
-    assert not shortfalls(checks.means(Market("independent", 70, "rare"), 1000))
+@pytest.mark.parametrize("shape", ["independent", "uneven"])
+def test_brier_is_covered_where_two_yeses_are_expected(shape):
+    assert not shortfalls(checks.means(Market(shape, 70, "rare"), 1000))
+
+
+def test_longshots_that_share_their_result_are_not_called_biased():
+    assert not shortfalls(checks.means(Market("top-heavy", 300, "rare"), 500))
+    assert not shortfalls(checks.segments(Market("ladders", 300, "rare"), 40))

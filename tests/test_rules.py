@@ -229,3 +229,24 @@ def test_sides_change_only_on_request_and_are_marked(lab, keys, expected):
 def test_a_ladder_is_not_rescaled(lab):
     with pytest.raises(AuditError, match="several YESes"):
         lab.run(SIDES.replace(".45,0", ".45,1"), top="rescale_sides = true")
+
+
+def test_an_event_that_nobody_won_is_not_rescaled(lab):
+    with pytest.raises(AuditError, match="several YESes or none"):
+        lab.run(SIDES.replace(".60,1", ".60,0"), top="rescale_sides = true")
+
+
+def test_a_side_with_no_row_at_all_is_filled_in(lab):
+    lab.write("questions.csv", "question,event,outcome\nD,race,1\nR,race,0\n")
+    picks = lab.picks(
+        "forecaster,question,last\nf,R,.3\n", top="fill_missing_side = true", source='questions = "questions.csv"'
+    )
+    assert by_question(picks, "forecaster", "p", "status") == {"D": ("f", 0.7, "scored"), "R": ("f", 0.3, "scored")}
+
+
+def test_doubts_about_a_bare_resolution_date_and_a_cluster_are_noted(lab):
+    quotes = "question,event,time,last,outcome,resolved_at\n"
+    quotes += "a,e,2024-03-19T11:00Z,.9,1,2024-03-19\nb,e,2024-03-19T11:00Z,.9,1,2024-03-20\n"
+    notes = lab.run(quotes, top='horizons = ["1d"]\ncluster = "question"', source=NOON, options={"dry_run": True}).notes
+    assert notes["topic"].to_list() == ["clustering", "unchecked"]
+    assert notes["text"][1].startswith("For 1 pair, the outcome is dated only by the day")

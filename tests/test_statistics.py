@@ -261,3 +261,11 @@ def test_one_election_day_has_no_later_data(tmp_path):
     frame = market(4, 300, 200).with_columns(pl.col("scheduled", "time").first())
     results = run(tmp_path, frame)
     assert (set(results.recalibration["verdict"]), len(results.recalibration_map)) == ({"no_later_data"}, 0)
+
+
+@pytest.mark.parametrize(("pending", "verdict"), [(0, "worse"), (100, "awaiting_outcomes")])
+def test_a_comparison_waits_for_the_noes_that_could_undo_it(lab, pending, verdict):
+    outcomes = ["1"] * 100 + ["0"] * 20 + [""] * pending
+    rows = [f"{name},{n},{p},{y}" for name, p in (("fair", 0.5), ("keen", 0.6)) for n, y in enumerate(outcomes)]
+    row = one(lab.run("\n".join(["forecaster,question,last,outcome", *rows]), top="").comparison)
+    assert (row["n"], row["pending"], row["verdict"]) == (120, pending, verdict)

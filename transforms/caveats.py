@@ -5,7 +5,7 @@ import polars as pl
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.records import Note
 from oddsaudit.schemas.study import Study
-from oddsaudit.schemas.units import STATUSES
+from oddsaudit.schemas.units import DAY, MINUTE, STATUSES
 from oddsaudit.transforms.ledger import SCORED, Ledger
 from oddsaudit.transforms.questions import ID
 
@@ -76,12 +76,20 @@ def unchecked(ledger: Ledger) -> list[Note]:
         .collect()
         .row(0)
     )
+    # A bare date is stored as the last microsecond of its day.
+    resolved_at = pl.lit(ledger.questions["resolved_at"]).gather(pl.col(ID))
+    that_day = (resolved_at % MINUTE == MINUTE - 1) & (resolved_at - pl.col("cutoff") < DAY)
     late = pl.col("schedule_seen_at") > pl.coalesce("resolved_at", "scheduled")
     findings = [
         (
             questions["resolved_at"].null_count(),
             "scored question",
             "the outcome has no time, so a result known before the cutoff would go unnoticed",
+        ),
+        (
+            pairs.select(that_day.sum()).collect().item(),
+            "pair",
+            "the outcome is dated only by the day on which the cutoff falls, so the price may be from after it",
         ),
         (untimed, "pair", "the price has no time, so it is taken on trust to be from its horizon"),
         (unaged, "pair", "the last trade is of unknown age: the source gives a time for the row, but no volume"),

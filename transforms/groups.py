@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from oddsaudit.schemas.errors import AuditError
+from oddsaudit.schemas.records import Note
 from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.units import PERIODS
 from oddsaudit.transforms.cells import ID_SEPARATOR, compound
@@ -30,6 +31,13 @@ class Groups:
     of_question: pl.DataFrame  # event, cluster and date, with a row for each question
     splits: list[Split]
     segments: pl.DataFrame  # part, split, segment
+
+    def notes(self, study: Study) -> list[Note]:
+        ids = self.of_question
+        if plain(study.cluster) == "event" or ids.n_unique(["event", "cluster"]) == ids["event"].n_unique():
+            return []
+        text = f"Clustering by {study.cluster} takes an event's questions as independent: the intervals are too narrow."
+        return [Note(topic="clustering", text=text)]
 
 
 def group_questions(questions: pl.DataFrame, study: Study) -> Groups:

@@ -14,6 +14,7 @@ from oddsaudit.transforms.cutoffs import cutoffs
 from oddsaudit.transforms.picks import Integers
 from oddsaudit.transforms.questions import ID
 from oddsaudit.transforms.runs import stably_by
+from oddsaudit.transforms.sides import event_numbers
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,8 @@ def make_plan(study: Study, questions: pl.DataFrame, index: pl.DataFrame) -> Pla
     forecasters = sorted(named.unique().to_list())
     forecaster = named.cast(pl.Enum(forecasters)).to_physical().to_numpy().astype(np.int64)
 
+    if study.fill_missing_side:
+        listed, forecaster = _with_other_sides(listed, forecaster, len(index), questions)
     member, entry = _distinct(forecaster * len(questions) + listed[ID].to_numpy())
     entries = pl.DataFrame(
         {
@@ -121,6 +124,19 @@ def make_plan(study: Study, questions: pl.DataFrame, index: pl.DataFrame) -> Pla
         entry=entry[: len(index)].astype(np.uint32), horizon=pl.when(pl.col("label").is_not_null()).then(label)
     )
     return Plan(questions, horizons, grid, forecasters, entries, index)
+
+
+def _with_other_sides(
+    listed: pl.DataFrame, forecaster: Integers, quoted: int, questions: pl.DataFrame
+) -> tuple[pl.DataFrame, Integers]:
+    """Whoever quotes one side of two is asked about the other too, so that there is a row to fill in."""
+    ids = pl.DataFrame({"event": event_numbers(questions)}).with_row_index(ID)
+    other = ids.select(pl.when(pl.len().over("event") == 2).then(pl.col(ID).reverse().over("event"))).to_series()
+    twins = listed.select(other.gather(listed[ID]), "source", place=forecaster)[:quoted].drop_nulls(ID)
+    # A question that nobody quoted stands under its source's name only if no forecaster now has it.
+    is_listed = (pl.int_range(pl.len()) < quoted) | ~pl.col(ID).is_in(twins[ID].implode())
+    rows = pl.concat([listed.select(ID, "source", place=forecaster).filter(is_listed), twins])
+    return rows, rows["place"].to_numpy()
 
 
 def _horizons(study: Study, index: pl.DataFrame) -> list[Horizon]:

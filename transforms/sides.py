@@ -49,7 +49,7 @@ def answers_covered(questions: pl.DataFrame, event: pl.Series, study: Study) -> 
         for place, source in enumerate(study.sources)
         if (asked or place in likely if source.covers_all_answers is None else source.covers_all_answers)
     ]
-    return events.filter(pl.col("source").is_in(covering)).select("event", "answers", "winners")
+    return events.filter(pl.col("source").is_in(covering)).select("event", "answers", "winners", "resolved")
 
 
 def adjust_sides(block: pl.DataFrame, questions: pl.DataFrame, study: Study) -> pl.DataFrame:
@@ -58,10 +58,10 @@ def adjust_sides(block: pl.DataFrame, questions: pl.DataFrame, study: Study) -> 
         return block
     event = event_numbers(questions)
     covered = answers_covered(questions, event, study)
-    if not (ladders := covered.filter(pl.col("winners") > 1)).is_empty():
+    if not (ladders := covered.filter(~pl.col("winners").is_between(pl.col("resolved").cast(pl.UInt32), 1))).is_empty():
         name = questions["event"][ladders["event"].sort()[0]]
         raise AuditError(
-            f"Event '{name}' has several YESes, so its sides do not sum to 1. "
+            f"Event '{name}' has several YESes or none, so its sides do not sum to 1. "
             "Mend `event`, set covers_all_answers = false on its source, or drop rescale_sides and fill_missing_side."
         )
     rows = block.with_columns(event=event.gather(block[ID])).join(

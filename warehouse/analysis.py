@@ -113,6 +113,7 @@ def analyse(
         *rule_notes(ledger, study, overridden),
         *matched,
         *doubts,
+        *groups.notes(study),
         *unchecked(ledger),
     ]
     parts, is_whole = [bundle.key for bundle in bundles], all(note.topic != "scope" for note in notes)

@@ -39,7 +39,7 @@ class Comparisons:
 
 def read_comparisons(audit: Audit) -> Comparisons:
     rows = audit.query(
-        "SELECT c.*, b.effective_events, b.pending, b.first_date, b.last_date "
+        "SELECT c.*, b.first_date, b.last_date "
         "FROM comparison AS c JOIN comparison_bias AS b USING (comparison, horizon, price_rule) "
         f"WHERE b.forecaster = c.forecaster_a AND b.weighting = 'equal' AND {audit.at_rule} ORDER BY c.rowid"
     )
@@ -67,8 +67,8 @@ def could_be_undone(row: Row, name: str) -> bool:
 
 def _judged(row: Row) -> str:
     if not (sign := clear_sign(row, "brier_diff")):
-        return TOO_FEW if row["effective_events"] < FEWEST_EVENTS else "cannot tell"
-    return ("first" if sign < 0 else "second") + (" better so far" if could_be_undone(row, "brier_diff") else " better")
+        return TOO_FEW if row["verdict"] == "too_few_events" else "cannot tell"
+    return ("first" if sign < 0 else "second") + " better" + " so far" * (row["verdict"] == "awaiting_outcomes")
 
 
 def _shared(audit: Audit, table: str, row: Row) -> list[Row]:
@@ -128,7 +128,7 @@ def _duel(audit: Audit, row: Row, rivals: int, every: list[Row]) -> Finding:
     if clear_sign(row, "brier_diff"):
         lead = f"{words.named(better)} scored better than {words.named(worse)}"
         lines.append(explain_gap(parts[better], parts[worse]))
-        if could_be_undone(row, "brier_diff"):
+        if row["verdict"] == "awaiting_outcomes":
             lead += " so far"
             lines[0] += f" {words.counted(row['pending'], 'pending question')} may yet change that."
     same = (one for one in every if all(one[key] == row[key] for key in ("comparison", "forecaster_a", "forecaster_b")))

@@ -29,7 +29,11 @@ CREATE MACRO brier_interval(grouped_pairs) AS TABLE (
             1e0 AS w,
             (p - y) * (p - y) AS x,
             1 - 2 * p AS swing,
-            0e0 AS fair
+            CASE
+                WHEN count(DISTINCT event) FILTER (WHERE abs(p - y) > 0.5) OVER (PARTITION BY cell) < 2
+                    THEN p * (1 - p) * (1 - 2 * p) * (1 - 2 * p)
+                ELSE 0
+            END AS fair
         FROM query_table(grouped_pairs)
     )
 

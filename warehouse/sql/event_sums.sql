@@ -28,6 +28,11 @@ SELECT
     sum(w * (1e9 - 2 * p) * (1e9 - 2 * p)) AS squared_swing,
     sum(w * ln(1e9 / nullif(1e9 - abs(error), 0))) AS log_loss,
     sum(CAST(abs(error) = 1e9 AS DOUBLE)) AS certain_misses,
+    -- For samples with too few surprises to show their own variance
+    max(CAST(abs(error) > 5e8 AS DOUBLE)) AS surprises,
+    sum(w * w * error * error) AS fair_observed,
+    pow(sum(w * sqrt(p * (1e9 - p))), 2) AS fair_together,
+    sum(w * w * p * (1e9 - p) * (1e9 - 2 * p) * (1e9 - 2 * p)) AS fair_squared,
     -- What pending outcomes leave open
     sum(CASE WHEN y IS NULL THEN w ELSE 0 END) AS open,
     sum(w * pow(coalesce(error, least(p, 1e9 - p)), 2)) AS least_squared,

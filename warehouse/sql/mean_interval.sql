@@ -50,6 +50,7 @@ CREATE MACRO cluster_interval(cluster_sums) AS TABLE (
     errors AS (
         SELECT
             cells.*,
+            jackknife.variance,
             greatest(cells.effective_events - 1, 1) AS freedom,
             t975(greatest(cells.effective_events - 1, 1)) AS t,
             -- The second term allows for one surprise that the sample has not yet seen.
@@ -69,6 +70,7 @@ CREATE MACRO cluster_interval(cluster_sums) AS TABLE (
         estimate,
         estimate - t * standard_error AS lo,
         estimate + t * standard_error AS hi,
+        variance,
         standard_error,
         freedom
     FROM errors

@@ -17,6 +17,7 @@ from oddsaudit.warehouse.statistics.sums import (
 LEVEL = 0.05
 FEWEST_EVENTS = 10
 SUMS = (*CALIBRATION_SUMS, "overreach", "sided", "squared_error", "squared_swing", "log_loss", "certain_misses")
+RARITY_SUMS = ("surprises", "fair_observed", "fair_together", "fair_squared")
 PENDING_SUMS = (*CALIBRATION_SUMS, "open", "least_squared", "most_squared")
 
 
@@ -24,7 +25,7 @@ def bias_figures(pairs: pl.DataFrame) -> pl.DataFrame:
     """One row for each cell and weighting that has pairs. `with_verdicts` completes it."""
     pairs = pairs.select("cell", "cluster", "event", "p", "y", "volume", "date")
     scored = resolved(pairs)
-    events = event_sums(scored, SUMS)
+    events = event_sums(scored, (*SUMS, *RARITY_SUMS))
     figures = calculate(sql("bias"), sums=cluster_sums(events))
     figures = figures.with_columns(p_value=_two_sided(figures["t"], figures["freedom"]))
     figures = figures.join(_pending(figures, events, pairs.filter(pl.col("y").is_null())), on="cell", how="left")

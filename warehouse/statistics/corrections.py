@@ -5,10 +5,9 @@ import polars as pl
 
 from oddsaudit.schemas.columns import INSTANT
 from oddsaudit.schemas.units import CERTAIN
-from oddsaudit.warehouse.engine import sql
-from oddsaudit.warehouse.statistics.bias import FEWEST_EVENTS
-from oddsaudit.warehouse.statistics.calculator import calculate, resolved
+from oddsaudit.warehouse.statistics.calculator import resolved
 from oddsaudit.warehouse.statistics.fits import Isotonic, Logistic, Tally
+from oddsaudit.warehouse.statistics.paired import paired_figures
 
 METHODS = {"logistic": Logistic.fit, "isotonic": Isotonic.fit}
 FOLDS = 4
@@ -71,29 +70,13 @@ def _fold_starts(begins: pl.Series, pairs: pl.DataFrame) -> list[int]:
 
 
 def _judged(paired: pl.DataFrame) -> pl.DataFrame:
-    figures = _compared(resolved(paired))
-    verdict = _verdict(figures)
-    # YES tends to resolve first, which flatters any correction that raises prices. So, as for a bias, the verdict
-    # must hold even if every pending question goes against it.
-    if verdict != "cannot_tell" and paired["y"].has_nulls():
-        against = (pl.col("p_a") < pl.col("p_b")) == (verdict == "helps")
-        if _verdict(_compared(paired.with_columns(pl.col("y").fill_null(against.cast(pl.Int8))))) != verdict:
-            verdict = "cannot_tell"
     names = {
         "brier_a": "brier_after",
         "brier_b": "brier_before",
         "bias_a_pp": "bias_after_pp",
         "bias_b_pp": "bias_before_pp",
     }
-    return figures.rename(names).with_columns(verdict=pl.lit(verdict))
-
-
-def _compared(paired: pl.DataFrame) -> pl.DataFrame:
-    return calculate(sql("comparison"), paired=paired.with_columns(cell=0, gap=pl.lit(None, pl.Int64)))
-
-
-def _verdict(figures: pl.DataFrame) -> str:
-    row = figures.row(0, named=True)
-    if row["effective_events"] < FEWEST_EVENTS or row["brier_diff_lo"] <= 0 <= row["brier_diff_hi"]:
-        return "cannot_tell"
-    return "helps" if row["brier_diff"] < 0 else "hurts"
+    figures = paired_figures(paired.with_columns(cell=0, gap=pl.lit(None, pl.Int64))).rename(names)
+    return figures.with_columns(
+        pl.col("verdict").replace_strict({"better": "helps", "worse": "hurts"}, default="cannot_tell")
+    )

@@ -9,7 +9,8 @@ from oddsaudit.warehouse.engine import sql
 from oddsaudit.warehouse.statistics.calculator import calculate, weigh, weightings_of
 
 KEYS = ("cell", "event", "cluster")
-COUNTS = ("n", "pending", "certain_misses")
+COUNTS = ("n", "pending", "certain_misses", "surprises")
+VARIANCES = "^fair.*$"  # these hold the square of the weight
 CALIBRATION_SUMS = ("n", "weight", "price", "yes", "fair")
 
 
@@ -30,8 +31,8 @@ def with_event_weighting(events: pl.DataFrame, is_one_row_each: bool) -> pl.Data
     equal = events.filter(pl.col("cell") % len(WEIGHTINGS) == WEIGHTINGS.index("equal"))
     size = pl.col("n") if is_one_row_each else pl.col("n").sum().over("cell", "event")
     scaled = equal.with_columns(size=size).with_columns(
-        pl.exclude(*KEYS, *COUNTS, "fair", "size") / pl.col("size"),
-        pl.col("fair") / pl.col("size") ** 2,
+        pl.exclude(*KEYS, *COUNTS, VARIANCES, "size") / pl.col("size"),
+        pl.col(VARIANCES) / pl.col("size") ** 2,
         pl.col("cell") + WEIGHTINGS.index("event"),
     )
     return pl.concat([events, scaled.drop("size")])

@@ -19,10 +19,11 @@ from oddsaudit.transforms.questions import ID
 from oddsaudit.transforms.sides import PRICED, answers_covered
 from oddsaudit.warehouse.engine import sql
 from oddsaudit.warehouse.statistics.bias import bias_figures, with_verdicts
-from oddsaudit.warehouse.statistics.calculator import calculate, resolved
+from oddsaudit.warehouse.statistics.calculator import calculate
 from oddsaudit.warehouse.statistics.calibration import calibration_figures
 from oddsaudit.warehouse.statistics.corrections import correction_figures
 from oddsaudit.warehouse.statistics.curves import curve_figures
+from oddsaudit.warehouse.statistics.paired import paired_figures
 from oddsaudit.warehouse.steps import worker_pool
 
 Pieces = dict[str, list[pl.DataFrame]]
@@ -178,8 +179,7 @@ class _Work:
                 }
                 frames.append(pl.DataFrame(columns))
                 labels.append(_label(matched, len(labels), forecaster_a=name_a, forecaster_b=name_b))
-        figures = calculate(sql("comparison"), paired=resolved(pl.concat(frames)))
-        return figures.cast({"cell": pl.Int64}).join(pl.DataFrame(labels), on="cell")
+        return paired_figures(pl.concat(frames)).join(pl.DataFrame(labels), on="cell")
 
 
 def _label(matched: Matched, cell: int, **names: str) -> dict[str, object]:
