@@ -1,8 +1,10 @@
 """Reading cells as instants, in integer microseconds. A cell that cannot be read comes back null."""
 
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import polars as pl
+import pyarrow as pa
 
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.sources import Parsing
@@ -12,8 +14,6 @@ from oddsaudit.schemas.units import DAY, HOUR, MINUTE
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 SECOND = MINUTE // 60
 
-# What machines write, which polars reads whole. Anything else is first split into day, clock and offset.
-ISO_FORMATS = [f"%Y-%m-%d{gap}%H:%M:%S%.f{offset}" for gap in "T " for offset in ("%#z", "")]
 SPELLED = (
     r"(?i)^(?<day>.+?)(?:(?:T|,?\s+(?:at\s+)?)(?<hour>\d\d?):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d(?:[.,]\d+)?))?"
     r"\s*(?:(?<half>[ap])\.?m\.?)?\s*(?<offset>Z|UTC|GMT|(?<hours>[+-]\d\d):?(?<minutes>\d\d)?)?)?$"
@@ -60,7 +60,7 @@ def instants(cells: pl.Series, keys: Parsing, files: pl.Series | None = None) ->
     elif cells.dtype.is_numeric() and not cells.is_between(1e7, 1e8).any():
         read = pl.select(instant=_from_epoch(cells), bare=False)
     else:
-        read = _from_text(cells.cast(pl.String).str.strip_chars(), keys, files)
+        read = _from_text(cells.cast(pl.String).str.strip_chars().replace("", None), keys, files)
     return read.with_columns(pl.when(pl.col("instant").is_between(-LATEST_TIME, LATEST_TIME)).then("instant"))
 
 
@@ -114,21 +114,22 @@ def _from_epoch(numbers: pl.Series) -> pl.Expr:
     )  # fmt: skip
 
 
+def _from_iso(cells: pl.Series) -> pl.Series | None:
+    """What machines write, which Arrow reads ten times as fast, but only if every cell is a time of the same kind."""
+    if cells.str.contains(":", literal=True).all():
+        for zone in ("UTC", None):
+            with suppress(pa.ArrowInvalid):
+                cells.drop_nulls().head(1).to_arrow().cast(pa.timestamp("ns", zone))
+                return pl.Series(cells.to_arrow().cast(pa.timestamp("ns", zone)))
+    return None
+
+
 def _from_text(cells: pl.Series, keys: Parsing, files: pl.Series | None) -> pl.DataFrame:
-    first = cells.drop_nulls().head(1)
-    read = pl.select(instant=pl.repeat(None, len(cells), dtype=pl.Int64), bare=False)
-    for spelling in ISO_FORMATS if first.str.contains(r"^\d{4}-\d\d-\d\d.\d\d:\d\d:").any() else []:
-        if first.str.to_datetime(spelling, strict=False).is_not_null().all():
-            whole = cells.str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
-            read = instants(whole.set((cells.str.find("-") != 4).fill_null(False), None), keys)
-            break
-    unread = (read["instant"].is_null() & (cells.str.len_bytes() > 0)).arg_true()
-    if unread.is_empty():
-        return read
-    rest = pl.DataFrame({"cell": cells[unread], "file": 0 if files is None else files[unread], "row": unread})
-    distinct = _from_spellings(rest.unique(["file", "cell"], keep="first"), keys)
-    rest = rest.join(distinct, on=["file", "cell"], how="left", maintain_order="left")
-    return pl.DataFrame([read[name].scatter(unread, rest[name]) for name in read.columns])
+    if (whole := _from_iso(cells)) is not None:
+        return instants(whole, keys)
+    rows = pl.DataFrame({"cell": cells, "file": 0 if files is None else files}).with_row_index("row")
+    distinct = _from_spellings(rows.drop_nulls().unique(["file", "cell"], keep="first"), keys)
+    return rows.join(distinct, on=["file", "cell"], how="left", maintain_order="left").select("instant", "bare")
 
 
 def _from_spellings(cells: pl.DataFrame, keys: Parsing) -> pl.DataFrame:
@@ -137,7 +138,8 @@ def _from_spellings(cells: pl.DataFrame, keys: Parsing) -> pl.DataFrame:
     parts = parts.join(_days(parts.unique(["file", "day"], keep="first"), keys), on=["file", "day"], how="left")
     hour, afternoon = pl.col("hour_count"), pl.col("half").str.to_lowercase() == "p"
     hour = pl.when(afternoon.is_null() & (hour < 24)).then(hour).when(hour <= 12).then(hour % 12 + 12 * afternoon)
-    seconds = (pl.col("second").str.replace(",", ".").cast(pl.Float64) * SECOND).round().cast(pl.Int64).fill_null(0)
+    nanoseconds = (pl.col("second").str.replace(",", ".").cast(pl.Float64) * 1e9).round().cast(pl.Int64).fill_null(0)
+    seconds = -(-nanoseconds // 1000)
     shown = pl.col("date").cast(pl.Int64) * DAY + hour * HOUR + pl.col("minute_count") * MINUTE + seconds
     ahead = pl.col("hours_count").abs().fill_null(0) * HOUR + pl.col("minutes_count").fill_null(0) * MINUTE
     ahead = pl.when(pl.col("hours").str.starts_with("-")).then(-ahead).otherwise(ahead)

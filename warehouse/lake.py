@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
@@ -18,6 +19,7 @@ from oddsaudit.schemas.records import Counts, Record
 from oddsaudit.schemas.stages import QUESTIONS, QUOTES, REJECTS, RESOLUTIONS, Facts
 from oddsaudit.schemas.units import PRICES
 from oddsaudit.transforms.runs import sort_run
+from oddsaudit.warehouse.steps import one_ahead
 from oddsaudit.warehouse.workspace import Workspace, move_into_place
 
 RUN_ROWS = 4_200_000  # the most that is ever sorted or searched at once, which is what bounds memory
@@ -84,8 +86,9 @@ def write_part(workspace: Workspace, key: str, batches: Iterable[Facts]) -> Part
     """Check, sort and store what a parser yields. The part appears whole or not at all."""
     with workspace.draft() as folder:
         writer = _Writer(folder)
-        for facts in batches:
-            writer.add(facts)
+        with closing(one_ahead(batches)) as parsed:
+            for facts in parsed:
+                writer.add(facts)
         (folder / SUMMARY).write_text(writer.finish().sealed().model_dump_json())
         if Part.find(workspace, key) is None:
             shutil.rmtree(workspace.lake / key, ignore_errors=True)

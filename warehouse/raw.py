@@ -51,13 +51,13 @@ def checked_blob(workspace: Workspace, receipt: Receipt) -> Path:
 def store(workspace: Workspace, chunks: Iterable[bytes], source: str, request: str) -> Receipt:
     """Archive a stream of bytes. The caller files the receipt."""
     digest, size = hashlib.sha256(), 0
-    with workspace.draft() as folder:
-        with (folder / "blob").open("wb") as copy:
+    with workspace.draft_file() as draft:
+        with draft.open("wb") as copy:
             for chunk in chunks:
                 digest.update(chunk)
                 size += copy.write(chunk)
         if not is_intact(workspace, digest.hexdigest()):
-            move_into_place(folder / "blob", path := blob_path(workspace, digest.hexdigest()))
+            move_into_place(draft, path := blob_path(workspace, digest.hexdigest()))
             if size > CHUNK:
                 _just_written[path] = _stamp(path)
     return Receipt(source=source, request=request, time=datetime.now(UTC), sha256=digest.hexdigest(), size=size)

@@ -86,11 +86,21 @@ class Workspace:
             shutil.rmtree(folder, ignore_errors=True)
 
     @contextmanager
+    def draft_file(self) -> Iterator[Path]:
+        """As `draft`, for one file that does not exist yet."""
+        self.scratch.mkdir(parents=True, exist_ok=True)
+        path = self.scratch / uuid.uuid4().hex
+        try:
+            yield path
+        finally:
+            path.unlink(missing_ok=True)
+
+    @contextmanager
     def replacing(self, target: Path, durable: bool = True) -> Iterator[Path]:
         """A path to write to, which then replaces the target in one step."""
-        with self.draft() as folder:
-            yield folder / target.name
-            move_into_place(folder / target.name, target, durable)
+        with self.draft_file() as path:
+            yield path
+            move_into_place(path, target, durable)
 
     def write(self, target: Path, content: bytes, durable: bool = True) -> None:
         with self.replacing(target, durable) as path:
