@@ -13,7 +13,7 @@ import polars as pl
 from oddsaudit.flows.downloads import Downloader
 from oddsaudit.flows.studies import StudyFile
 from oddsaudit.flows.venues.gathering import LiveSource
-from oddsaudit.flows.venues.predictit import report_vanished
+from oddsaudit.flows.venues.predictit import report_absent, report_vanished
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.fetching import FetchError
 from oddsaudit.schemas.records import Input, Note
@@ -136,6 +136,7 @@ def collect(workspace: Workspace, file: StudyFile, fetching: Fetching, steps: St
             catalog, questions = _questions(workspace, study, inputs(), as_of, steps)
             for place, source in enumerate(study.sources):
                 if source.name in quotes and source.kind == "predictit":
+                    collected.notes += report_absent(study, place, catalog)
                     collected.notes += report_vanished(workspace, study, place, catalog, questions, quotes[source.name])
                 elif source.name in quotes and source.is_live:
                     history = live[source.name].history(questions, as_of, fetching.windows)

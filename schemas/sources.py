@@ -187,9 +187,10 @@ class Source(Table):
         for key in self._given((*Parsing.model_fields, *FILE_KEYS, *VENUE_KEYS)):
             if key not in allowed:
                 mode = "contacts the venue" if self.is_live else "reads files"
-                raise ValueError(
-                    f"`{key}` does not apply to a {self.kind} source that {mode}. That takes: {', '.join(allowed)}"
-                )
+                said = f"`{key}` does not apply to a {self.kind} source that {mode}. That takes: {', '.join(allowed)}"
+                if self.questions and key in Parsing.model_fields:
+                    said += f'. For its questions table, write questions = {{ path = "FILE", {key} = ... }}'
+                raise ValueError(said)
         for role in self.set.keys() - {*QUESTION_TEXTS, "scheduled"}:
             raise ValueError(f"a venue's `set` cannot give '{role}'. Use a `questions` table or an override")
         return self

@@ -168,3 +168,11 @@ def test_part_of_a_dump_is_refused(lab, folders, said):
     polymarket_dump(lab)
     with pytest.raises(AuditError, match=said):
         ledger(lab, f'kind = "polymarket"\npath = {json.dumps([f"data/{name}/*" for name in folders.split()])}')
+
+
+def test_the_two_games_of_a_doubleheader_stay_apart(lab):
+    games = "date,team1,team2,dh,prob1,prob1_outcome,prob2,prob2_outcome\n"
+    lab.write("mlb.csv", games + "2018-07-04,A,B,0,0.6,1,0.4,0\n2018-07-04,A,B,1,0.55,0,0.45,1\n")
+    rows = ledger(lab, 'kind = "fivethirtyeight"\npath = "mlb.csv"', top="").filter(side="team1")
+    assert sorted(rows.select("p", "y", "status").rows()) == [(0.55, 0, "scored"), (0.6, 1, "scored")]
+    assert rows["event"].n_unique() == 2

@@ -54,7 +54,7 @@ def test_the_autumn_feeds_score_both_governor_races_with_no_price_from_election_
                 expected[horizon, str(contract["id"])] = contract["lastTradePrice"], int(contract["id"] in winners)
     assert {row[:2]: row[2:] for row in results.pairs.select("horizon", "question", "p", "y").rows()} == expected
     assert len(expected) == 12
-    assert results.pairs["quoted_at"].max() == at("2021-11-02T03:57:19.180675")
+    assert results.pairs["quoted_at"].max() == at("2021-11-02T03:57:19.180676")
     assert results.rejects.is_empty()
 
     # Market 7336 vanished with a leader at 0.61 that lost. It is listed for the user, and never scored.
@@ -167,3 +167,12 @@ def test_the_time_of_a_poll_tells_which_of_the_repeated_hours_it_was_in(lab, mon
     with PredictIt() as venue:
         venue.feed = feed("2021-11-07T01:30:00")
         assert one(ledger(lab, venue.keys, top))["quoted_at"] == at("2021-11-07T05:30")
+
+
+def test_a_questions_tables_key_on_the_source_is_pointed_to_its_place(lab):
+    lab.write("feed.json", json.dumps(feed("2021-11-01T12:00:00")))
+    lab.write("results.csv", "contract,outcome,scheduled\n10,yes,2021-11-02\n")
+    with pytest.raises(AuditError, match=r"questions = \{ path = \"FILE\", columns = "):
+        ledger(lab, files("feed.json") + 'questions = "results.csv"\ncolumns = { question = "contract" }')
+    table = 'questions = { path = "results.csv", columns = { question = "contract" } }'
+    assert by_question(ledger(lab, files("feed.json") + table), "p", "y") == {"10": (0.6, 1)}

@@ -222,8 +222,11 @@ class Manifold(Server):
 class Kalshi(Server):
     kind = "kalshi"
     CANDLES = "start_ts end_ts period_interval"
+    TIMES = "min_settled_ts min_created_ts"
+    FILTER_OF_STATUS = {"initialized": "unopened", "active": "open", "inactive": "paused", "finalized": "settled"}
+    FILTER_OF_STATUS |= dict.fromkeys(("closed", "determined", "disputed", "amended"), "closed")
     routes = {
-        "/markets": ("_live", "limit cursor status series_ticker event_ticker tickers mve_filter min_settled_ts"),
+        "/markets": ("_live", f"limit cursor status series_ticker event_ticker tickers mve_filter {TIMES}"),
         "/historical/markets": ("_historical", "limit cursor tickers event_ticker series_ticker mve_filter"),
         "/historical/cutoff": ("_cutoff", ""),
         "/events": ("_events", "limit cursor status series_ticker tickers"),
@@ -249,6 +252,7 @@ class Kalshi(Server):
             "status": "active",
             "result": "",
             "can_close_early": True,
+            "created_time": iso(time.time()),
             "open_time": iso(seconds(scheduled) - 60 * DAY),
             "close_time": iso(seconds(scheduled) + 14 * DAY),
             "expected_expiration_time": iso(scheduled),
@@ -292,12 +296,17 @@ class Kalshi(Server):
 
     def _live(self, request):
         rows, status = [row for row in self.markets.values() if not self._has_moved(row)], request.one("status")
-        states = {"open": "active", "closed": "closed", "settled": "finalized", "unopened": "initialized", None: None}
-        if status not in states or ("min_settled_ts" in request.query and status not in ("settled", None)):
+        if status not in (None, *self.FILTER_OF_STATUS.values()) or (
+            "min_settled_ts" in request.query and status not in ("settled", None)
+        ):
             raise Refusal(400, "invalid status")
+        if since := request.one("min_created_ts"):
+            if "min_settled_ts" in request.query or status not in ("unopened", "open", None):
+                raise Refusal(400, "one family of times a call")
+            rows = [row for row in rows if seconds(row.get("created_time", 0)) >= int(since)]
         if since := request.one("min_settled_ts"):
             rows = [row for row in rows if seconds(row.get("settlement_ts", 0)) >= int(since)]
-        return self._listed(request, [row for row in rows if states[status] in (None, row["status"])])
+        return self._listed(request, [row for row in rows if status in (None, self.FILTER_OF_STATUS[row["status"]])])
 
     def _historical(self, request):
         if len(request.query.keys() - {"limit", "cursor"}) > 1:

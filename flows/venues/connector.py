@@ -18,7 +18,7 @@ from oddsaudit.flows.venues.feed import Feed, Objection, Response, address_of, l
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.fetching import FetchError
 from oddsaudit.schemas.records import Input, Receipt
-from oddsaudit.schemas.units import HOUR, MINUTE
+from oddsaudit.schemas.units import DAY, HOUR, MINUTE
 from oddsaudit.schemas.venues import NAMES
 from oddsaudit.transforms.times import microseconds
 from oddsaudit.transforms.venues.listings import IS_QUESTION, Scope, label
@@ -29,6 +29,8 @@ from oddsaudit.warehouse.readers.venues import PARSERS, is_too_bad, response_pag
 RESUME_WITHIN = 12 * HOUR  # the pages of an interrupted listing are taken up again for this long
 SETTLING = 5 * MINUTE  # venues cache their answers, so a window fetched this soon after its end is fetched again
 MOST_PAGES = 100_000
+RECHECK_FOR = 30 * DAY  # an outcome that may change unannounced is read on every run for this long
+Filters = dict[str, object]
 
 
 @dataclass(frozen=True)
@@ -215,8 +217,15 @@ class Connector(ABC):
     def listing_inputs(self) -> list[Input]:
         """The pages that said something new of a chosen market, or of the events and series that markets are in."""
         inputs, changes = self.sighted()
-        about = pl.col("market").is_in(self.chosen()["market"].implode()) | pl.col("market").str.starts_with("/")
+        # A market whose date has moved into the scope needs its first page too, or the lake would choose it.
+        moved = self.chosen(ignoring=["dates"]).filter(pl.col("dated").is_between(self.scope.since, self.scope.until))
+        markets = pl.concat([self.chosen()["market"], moved["market"]])
+        about = pl.col("market").is_in(markets.implode()) | pl.col("market").str.starts_with("/")
         return [inputs[file] for file in changes.filter(about)["file"].unique().sort()]
+
+
+def has_full_listing(earlier: list[Listed], since: int) -> bool:
+    return any(listed.is_full and listed.began > since for listed in earlier)
 
 
 def chunks(values: Sequence[str], size: int) -> list[list[str]]:

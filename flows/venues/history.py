@@ -15,7 +15,7 @@ from oddsaudit.schemas.study import Study
 from oddsaudit.transforms.picks import KIND_OF_RULE
 from oddsaudit.transforms.times import moment
 from oddsaudit.transforms.venues import windows
-from oddsaudit.transforms.venues.listings import Withheld, skipped_notes, skipped_types
+from oddsaudit.transforms.venues.listings import Withheld, idle_notes, skipped_notes, skipped_types
 from oddsaudit.warehouse.readers.venues import WITHHELD
 
 GONE, UNFETCHED = "gone", "unfetched"
@@ -118,7 +118,8 @@ def _skipped(connector: Connector, chosen: pl.DataFrame) -> list[Note]:
     start = f"Source '{connector.source.name}'"
     if chosen.is_empty():
         return [Note(topic="venue", text=f"{start}: none of {connector.name}'s markets matches its keys.")]
-    return skipped_notes(connector.source, skipped_types(chosen))
+    idle = idle_notes(connector.source, connector.scope.idle_values(chosen))
+    return idle + skipped_notes(connector.source, skipped_types(chosen))
 
 
 def _archived(connector: Connector, withheld: Withheld) -> list[Input]:

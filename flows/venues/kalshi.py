@@ -6,11 +6,11 @@ from urllib.parse import quote
 
 import polars as pl
 
-from oddsaudit.flows.venues.connector import Connector, Listed, Prices, Window, chunks, number
+from oddsaudit.flows.venues.connector import Connector, Filters, Listed, Prices, Window, chunks, number
 from oddsaudit.flows.venues.feed import Response, lacks_list, objects, url
 from oddsaudit.schemas.fetching import NotFoundError
 from oddsaudit.schemas.horizons import span
-from oddsaudit.schemas.units import DAY, MINUTE
+from oddsaudit.schemas.units import ALWAYS, DAY, MINUTE
 from oddsaudit.transforms.times import SECOND
 from oddsaudit.transforms.venues.fields import iso_time
 from oddsaudit.transforms.venues.kalshi import OF_EVENT, OF_SERIES
@@ -27,45 +27,47 @@ class Kalshi(Connector):
 
     def list_markets(self, earlier: list[Listed]) -> bool:
         self.page(url(self.base, "/series"), partial(lacks_list, key="series"))
-        live: list[dict[str, object]]
-        if self.source.ids:
-            historical = live = _by_ticker(self._open_ids())
-        else:
-            series = self._series()
-            # The historical tier takes one filter at most.
-            historical = [{"mve_filter": "exclude"}] if series is None else [{"series_ticker": one} for one in series]
-            live = historical
-        back_to = self.watermark(earlier, "resolved_at", DAY) if earlier and not self.source.ids else None
-        if back_to is not None:
-            news: list[dict[str, object]] = [
-                {"status": "open"},
-                {"status": "settled", "min_settled_ts": back_to // SECOND},
-            ]
-            live = [narrowing | part for narrowing in live for part in news]
+        wanted = _by_ticker(self._open_ids()) if self.source.ids else self._narrowings(ALWAYS)
+        # A series that has joined the category or tag since the last listing has a past that was never read.
+        known = self._narrowings(earlier[-1].ended) if earlier and not self.source.ids else []
+        unread = [narrowing for narrowing in wanted if narrowing not in known]
+        live = unread + [narrowing | part for part in (self._news(earlier) if known else []) for narrowing in known]
 
         # Live first: a market that moves meanwhile is then seen twice, rather than not at all.
         self.feed.each("listing", partial(self._markets, LIVE), live)
         self._read_cutoff()
-        if back_to is None or self.moved_before > earlier[-1].began - DAY:
-            self.feed.each("listing the historical tier", partial(self._markets, HISTORICAL), historical)
-        for tier in (LIVE, HISTORICAL) if back_to is not None else ():
+        historical = wanted if known and self.moved_before > earlier[-1].began - DAY else unread
+        self.feed.each("listing the historical tier", partial(self._markets, HISTORICAL), historical)
+        for tier in (LIVE, HISTORICAL) if known else ():
             self.feed.each("markets", partial(self._markets, tier), _by_ticker(self.unsettled()))
         self.feed.each("events", self._events, chunks(self._unknown_events(), TICKERS_A_REQUEST))
-        return back_to is None
+        return not known
+
+    def _news(self, earlier: list[Listed]) -> list[Filters]:
+        """A market can open and stop trading between two runs, and is then neither open nor settled."""
+        return [
+            {"status": "open"},
+            {"min_created_ts": self.watermark(earlier, "opened", DAY) // SECOND},
+            {"status": "settled", "min_settled_ts": self.watermark(earlier, "resolved_at", DAY) // SECOND},
+        ]
 
     def _open_ids(self) -> list[str]:
         """A finalized market never changes."""
         final = set(self.sighted()[1].filter(IS_QUESTION, "closed")["market"])
         return sorted(set(self.source.ids) - final)
 
-    def _series(self) -> list[str] | None:
-        if not self.source.category and not self.source.tag:
-            return sorted(set(self.source.series)) or None
-        rows = self.sighted()[1].filter(pl.col("market").str.starts_with(OF_SERIES)).unique("market", keep="last")
-        chosen = self.scope.choose(rows, ignoring=["series", "dates"])["market"].str.strip_prefix(OF_SERIES)
-        return sorted(one for one in chosen if not self.source.series or one in self.source.series)
+    def _narrowings(self, known_by: int) -> list[Filters]:
+        """What the keys chose, by all that was known at a time. The historical tier takes one filter at most."""
+        series = set(self.source.series)
+        if self.source.category or self.source.tag:
+            rows = self.sighted()[1].filter(pl.col("market").str.starts_with(OF_SERIES), pl.col("seen_at") <= known_by)
+            chosen = set(self.scope.choose(rows, ignoring=["series", "dates"])["market"].str.strip_prefix(OF_SERIES))
+            series = chosen & (series or chosen)
+        elif not series:
+            return [{"mve_filter": "exclude"}]
+        return [{"series_ticker": one} for one in sorted(series)]
 
-    def _markets(self, tier: str, filters: dict[str, object]) -> None:
+    def _markets(self, tier: str, filters: Filters) -> None:
         def address(cursor: str | None) -> str:
             return url(self.base, tier, limit=LARGEST_PAGE, **filters, cursor=cursor)
 
@@ -142,7 +144,7 @@ class Kalshi(Connector):
 FOUNDED = 1_609_459_200 * SECOND  # 2021, before which the venue has no markets
 
 
-def _by_ticker(tickers: list[str]) -> list[dict[str, object]]:
+def _by_ticker(tickers: list[str]) -> list[Filters]:
     return [{"tickers": ",".join(some)} for some in chunks(tickers, TICKERS_A_REQUEST)]
 
 

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import polars as pl
 
-from oddsaudit.flows.venues.connector import Connector, Listed, Prices, Window, number
+from oddsaudit.flows.venues.connector import RECHECK_FOR, Connector, Listed, Prices, Window, has_full_listing, number
 from oddsaudit.flows.venues.feed import lacks_list, now, objects, url
 from oddsaudit.schemas.fetching import FetchError, NotFoundError
 from oddsaudit.schemas.units import DAY
@@ -16,7 +16,6 @@ from oddsaudit.transforms.venues.manifold import DETAILED, MILLISECOND
 
 LARGEST_PAGE, FIRST_BETS = 1000, 100
 RELIST_EVERY = 7 * DAY  # no filter shows a reversal, so old outcomes are read again this often
-RECHECK_FOR = 30 * DAY  # and newer ones on every run
 
 
 class Manifold(Connector):
@@ -25,13 +24,16 @@ class Manifold(Connector):
     def covers(self, scope: Scope) -> bool:
         # Only a source with a `category` or `ids` fetches each market's topics.
         has_topics = "category" not in self.scope.labels or bool(scope.labels.keys() & {"category", "ids"})
-        return super().covers(scope) and has_topics
+        # No row names its groups, so only a listing by group tells them.
+        has_groups = not self.source.tag or "tag" in scope.labels
+        return super().covers(scope) and has_topics and has_groups
 
     def list_markets(self, earlier: list[Listed]) -> bool:
         if self.source.ids:
+            self.feed.each("listing", partial(self._walk, self.scope.since), list[str | None](self.source.tag))
             self.feed.each("markets", self._detail, self.source.ids)
             return True
-        is_full = not any(listed.is_full and listed.began > now() - RELIST_EVERY for listed in earlier)
+        is_full = not has_full_listing(earlier, now() - RELIST_EVERY)
         # Asking after many markets one by one would cost more than listing them all.
         known = self.sighted()[1]["market"].n_unique()
         is_full = is_full or len(self._in_doubt()) > 10 * (known // LARGEST_PAGE + 1)

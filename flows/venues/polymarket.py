@@ -7,34 +7,59 @@ from typing import Any
 
 import polars as pl
 
-from oddsaudit.flows.venues.connector import Connector, Listed, Prices, Window, chunks, number
-from oddsaudit.flows.venues.feed import address_of, lacks_list, objects, url
+from oddsaudit.flows.venues.connector import (
+    RECHECK_FOR,
+    Connector,
+    Filters,
+    Listed,
+    Prices,
+    Window,
+    chunks,
+    has_full_listing,
+    number,
+)
+from oddsaudit.flows.venues.feed import address_of, lacks_list, now, objects, url
 from oddsaudit.schemas.fetching import NotFoundError
 from oddsaudit.schemas.records import Receipt
-from oddsaudit.schemas.units import ALWAYS, DAY, NEVER
+from oddsaudit.schemas.units import ALWAYS, CERTAIN, DAY, NEVER
 from oddsaudit.transforms.times import SECOND, moment
 from oddsaudit.transforms.venues.fields import iso_time
+from oddsaudit.transforms.venues.listings import IS_QUESTION, Scope
 
 DATA, CLOB = "https://data-api.polymarket.com", "https://clob.polymarket.com"
 LARGEST_PAGE, IDS_A_REQUEST, MOST_POINTS = 100, 50, 10_000
 LOOK_BACK = 2 * DAY
 DATE_MARGIN = 45 * DAY  # the venue filters on endDate, which can lie weeks from a game's start
-Filters = dict[str, object]
+# No filter shows that a closed market has gained a tag. A category has no filter at all, so it costs far more to list.
+RELIST_TAG_EVERY, RELIST_CATEGORY_EVERY = 7 * DAY, 30 * DAY
 
 
 class Polymarket(Connector):
     ADDRESS, RATE = "https://gamma-api.polymarket.com", 15.0
 
+    def covers(self, scope: Scope) -> bool:
+        # A list of markets need not name their series.
+        return super().covers(scope) and (not self.source.series or "series" in scope.labels)
+
     def list_markets(self, earlier: list[Listed]) -> bool:
         if self.source.ids:
             self._by_name(self.source.ids)
             return True
-        back_to = self.watermark(earlier, "resolved_at", DAY) if earlier else NEVER
+        every = RELIST_TAG_EVERY if self.source.tag else RELIST_CATEGORY_EVERY
+        is_full = not has_full_listing(earlier, now() - every if self.scope.labels else NEVER)
+        back_to = NEVER if is_full else self.watermark(earlier, "resolved_at", DAY)
         # Open first: a market that closes meanwhile is then seen twice, rather than not at all.
         for closed in ("false", "true"):
             self.feed.each("listing", partial(self._listing, closed, back_to), self._narrowings())
-        self._by_name(self.unsettled())
-        return not earlier
+        self._by_name(self.unsettled() + self._oddly_settled())
+        return is_full
+
+    def _oddly_settled(self) -> list[str]:
+        """A closed market need not say that it awaits its result, so an odd payout may be only its last price."""
+        latest = self.chosen().filter(IS_QUESTION).unique("market", keep="last")
+        is_odd = pl.col("closed") & ~pl.col("payout").is_in([0, CERTAIN // 2, CERTAIN]).fill_null(False)
+        is_recent = pl.coalesce("resolved_at", "seen_at") > now() - RECHECK_FOR
+        return sorted(latest.filter(is_odd, is_recent, self.is_unseen())["market"])
 
     def _narrowings(self) -> list[tuple[str, Filters]]:
         """Markets can be asked for by a tag's id. A tag's slug and a series are known only to events."""

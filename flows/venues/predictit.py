@@ -12,7 +12,8 @@ import polars as pl
 from oddsaudit.flows.venues.feed import Feed, address_of, lacks_list, now, request_of, url
 from oddsaudit.schemas.records import Input, Note
 from oddsaudit.schemas.study import Study
-from oddsaudit.transforms.questions import ID
+from oddsaudit.transforms.questions import ID, VENUE
+from oddsaudit.transforms.venues.listings import idle_notes
 from oddsaudit.warehouse.catalog import Catalog
 from oddsaudit.warehouse.readers.predictit import newest_feed
 from oddsaudit.warehouse.workspace import Workspace
@@ -40,6 +41,14 @@ def polls(feed: Feed) -> list[Input]:
         if receipt.request == request and receipt.sha256 not in first:
             first[receipt.sha256] = Input(source=feed.source.name, name=request, receipt=receipt)
     return list(first.values())
+
+
+def report_absent(study: Study, place: int, catalog: Catalog) -> list[Note]:
+    """Name the `ids` that no feed or chart has. A market is known only as its contracts' event."""
+    source = study.sources[place]
+    seen = catalog.facts.filter(source=place, precedence=VENUE)["event"]
+    absent = [] if "event" in source.set else sorted(set(source.ids) - set(seen.unique()))
+    return idle_notes(source, [f"ids '{market}'" for market in absent])
 
 
 def report_vanished(

@@ -9,6 +9,7 @@ from oddsaudit.transforms.mapping import FILE, LINE, plain
 ELECTION = ("office", "election_date", "forecast_date", "party", "candidate", "probwin", "probwin_outcome")
 GAME = ("date", "team1", "team2", "prob1", "prob1_outcome", "prob2", "prob2_outcome")
 RACE = ("election_date", "office", "state", "district", "special")
+FIXTURE = ("date", "team1", "team2", "dh")  # dh tells the two games of a doubleheader apart
 PARTIES = {"D": "Democratic", "R": "Republican", "I": "Independent", "L": "Libertarian", "G": "Green"}
 
 
@@ -53,7 +54,7 @@ def _elections(table: pl.DataFrame, source: str) -> pl.DataFrame:
 
 def _games(table: pl.DataFrame) -> pl.DataFrame:
     """A question for each team, and for the tie where it was priced. Where it was not, a tie pays each team half."""
-    game = [table[name] for name in ("date", "team1", "team2")]
+    game = [table[name] for name in FIXTURE if name in table.columns]
     first, second = pl.col("team1"), pl.col("team2")
     sides = {
         "team1": ("prob1", first + " beat " + second),

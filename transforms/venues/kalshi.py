@@ -94,14 +94,14 @@ def market_sightings(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def link(changes: pl.DataFrame) -> pl.DataFrame:
-    """The markets, each with its series (as `handle`) and that series' category and tags."""
+    """The markets, each with its series (as `handle`) and that series' category, and every label that it ever had."""
 
-    def latest(prefix: str, key: str, **columns: str) -> pl.DataFrame:
-        rows = changes.filter(pl.col("market").str.starts_with(prefix)).unique("market", keep="last")
-        return rows.select(pl.col("market").str.strip_prefix(prefix).alias(key), **columns)
+    def latest(prefix: str, key: str, **columns: str | pl.Expr) -> pl.DataFrame:
+        rows = changes.filter(pl.col("market").str.starts_with(prefix))
+        return rows.select(pl.col("market").str.strip_prefix(prefix).alias(key), **columns).unique(key, keep="last")
 
     events = latest(OF_EVENT, "event", event_title="title", event_series="handle")
-    series = latest(OF_SERIES, "handle", category="category", series_labels="labels")
+    series = latest(OF_SERIES, "handle", category="category", series_labels=pl.col("labels").str.join().over("market"))
     asked_for = pl.col("handle").drop_nulls().last().over("market")
     # A ticker starts with its series', which is all that the dump has to go by.
     handle = pl.coalesce("event_series", asked_for, pl.col("market").str.extract("^([^-]+)"))

@@ -107,6 +107,15 @@ class Scope:
             wanted.append(dated.is_between(self.since, self.until).fill_null(pl.col("problem").is_not_null()))
         return sightings.filter(wanted) if wanted else sightings
 
+    def idle_values(self, chosen: pl.DataFrame) -> list[str]:
+        """The values that no chosen market has. Beside one that does choose, a misspelling would go unnoticed."""
+        return [
+            f"{key} '{value}'"
+            for key, values in self.labels.items()
+            for value in values
+            if not chosen["labels"].str.contains(label(key, value), literal=True).any()
+        ]
+
 
 def label(key: str, value: str) -> str:
     return f"\n{key}:{value}\n".lower()
@@ -162,6 +171,11 @@ def listing_facts(chosen: pl.DataFrame, read: int, keys: Parsing, withheld: With
 def skipped_types(chosen: pl.DataFrame) -> str:
     counts = chosen.drop_nulls("skipped").group_by("skipped").agg(pl.col("market").n_unique()).sort("skipped")
     return ", ".join(f"{count:,} {kind}" for kind, count in counts.rows())
+
+
+def idle_notes(source: Source, values: list[str]) -> list[Note]:
+    text = f"Source '{source.name}': no market was chosen by {', '.join(values)}. Check the spelling."
+    return [Note(topic="venue", text=text)] if values else []
 
 
 def skipped_notes(source: Source, types: str) -> list[Note]:

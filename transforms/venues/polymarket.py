@@ -133,13 +133,15 @@ def quotes(pages: Pages) -> Facts:
     older = older.rename({"t": "timestamp", "p": "price"}).with_columns(resolution_seconds=pl.lit("0"))
     stamp, last = epoch(pl.col("timestamp"), SECOND), price(pl.col("price"))
     seconds = pl.coalesce("resolution_seconds", parameter("bucket_seconds")).cast(pl.Int32, strict=False).cast(pl.Int64)
+    # A bucket that runs past the request's end, or was still filling, does not hold its last price yet.
+    known_at, complete_by = stamp + seconds * SECOND, pl.min_horizontal(epoch(parameter("end"), SECOND), "fetched_at")
     rows = pl.concat([points, older.select(points.columns)]).select(
         *("file", "line"),
         question=pl.col("request").str.extract("#(.*)$"),
-        time=stamp + seconds * SECOND,
+        time=known_at,
         last=last,
         sequence=-seconds,
-        in_window=(stamp < epoch(parameter("end"), SECOND)).fill_null(True),
+        in_window=known_at < complete_by,
         problem=first_problem(
             {
                 "its timestamp is not a time": stamp.is_null(),

@@ -11,7 +11,7 @@ from oddsaudit.schemas.sources import Source
 from oddsaudit.schemas.stages import REJECTS, Facts, empty
 from oddsaudit.transforms.mapping import FILE, Shape
 from oddsaudit.transforms.table import parse_table
-from oddsaudit.transforms.venues.fivethirtyeight import ELECTION, GAME, as_table
+from oddsaudit.transforms.venues.fivethirtyeight import ELECTION, FIXTURE, GAME, as_table
 from oddsaudit.warehouse.raw import checked_blob
 from oddsaudit.warehouse.readers.files import naming, read_rows
 from oddsaudit.warehouse.readers.venues import refuse_bad_files
@@ -20,10 +20,11 @@ from oddsaudit.warehouse.workspace import Workspace
 
 def published_facts(workspace: Workspace, source: Source, inputs: Sequence[Input], scratch: Path) -> Iterator[Facts]:
     keys, names = source.parsing(), [member.name for member in inputs]
+    wanted = {*ELECTION, *GAME, *FIXTURE}
     rejects, rows_of_file = [empty(REJECTS)], Counter[int]()
     for file, member in enumerate(inputs):
         origin = pl.lit(file, pl.UInt32)
-        for rows in read_rows(checked_blob(workspace, member.receipt), member.name, keys, {*ELECTION, *GAME}, scratch):
+        for rows in read_rows(checked_blob(workspace, member.receipt), member.name, keys, wanted, scratch):
             with naming(member.name):
                 table = as_table(rows.frame.with_columns(origin.alias(FILE)), source.name)
             facts = parse_table(table, Shape(keys), names)
