@@ -1,8 +1,9 @@
 """The Python API."""
 
 import os
-from collections.abc import Sequence
-from datetime import date, datetime
+from collections.abc import Iterable, Sequence
+from datetime import UTC, date, datetime
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from oddsaudit.flows.studies import CONFIGS, load_study
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.keys import as_list
 from oddsaudit.schemas.sources import Parsing
+from oddsaudit.transforms.mapping import plain
 from oddsaudit.transforms.times import moment, one_instant
 from oddsaudit.warehouse.steps import Progress
 from oddsaudit.warehouse.workspace import Workspace
@@ -42,6 +44,7 @@ def run(
     `dask` is the address of a Dask scheduler whose workers share the workspace's disk.
     """
     when = None if as_of is None else moment(one_instant(str(as_of), Parsing(), "--as-of")[0])
+    when = when and min(when, datetime.now(UTC))  # a later time would make questions due that are not
     request = Request(load_study(study), Workspace.at(workspace), when, offline, _folders(mirror), dry_run, dask=dask)
     return launch(request, progress)
 
@@ -105,18 +108,28 @@ def score(
     columns = {"probability": probability, "outcome": outcome, "event": event, "forecaster": forecaster}
     named = {role: name for role, name in columns.items() if name is not None}
     splits = [by] if isinstance(by, str) else list(by)
-    source = Path(table) if isinstance(table, str | os.PathLike) else _as_polars(table)
-    return score_table(source, named, splits, bins if isinstance(bins, int) else list(bins), keys)
+    wanted = [*named.values(), *splits, "forecaster"]
+    source = Path(table) if isinstance(table, str | os.PathLike) else _as_polars(table, wanted, keys)
+    return score_table(source, named, splits, list(bins) if isinstance(bins, Iterable) else int(bins), keys)
 
 
-def _as_polars(table: Any) -> pl.DataFrame:
-    if isinstance(table, pl.LazyFrame):
-        return table.collect()
-    if type(table).__module__.startswith("pandas"):
-        # A column of mixed Python objects has no Arrow type; as text, its odd cells become rejects with a reason.
-        mixed = [name for name, kind in table.dtypes.items() if kind == "object"]
-        return pl.DataFrame(table.astype(dict.fromkeys(mixed, "string")))
+def _as_polars(table: Any, wanted: list[str], keys: dict[str, Any]) -> pl.DataFrame:
+    """Only the columns that will be read: others may be of a type that Parquet cannot hold."""
+
+    def needed(names: list[str]) -> list[bool]:
+        found = [plain(name) in map(plain, wanted) for name in names]
+        has_all = {*map(plain, wanted)} - {*map(plain, names)} <= {"forecaster"}
+        return found if has_all and "sql" not in keys else [True] * len(names)  # the message then lists them all
+
     try:
-        return pl.DataFrame(table)
-    except (TypeError, ValueError) as error:
-        raise AuditError(f"score takes a path, or a polars, pandas or Arrow table: {error}") from None
+        if type(table).__module__.startswith("pandas"):
+            table = table.rename(columns=str).loc[:, needed([*map(str, table.columns)])]
+            # Mixed objects, intervals and periods have no plain type. As text, odd cells become rejects with a reason.
+            odd = [name for name, kind in table.dtypes.items() if kind.kind not in "biufM" or hasattr(kind, "subtype")]
+            table = table.astype(dict.fromkeys(odd, object)).astype(dict.fromkeys(odd, "string"))
+        frame = table.collect() if isinstance(table, pl.LazyFrame) else pl.DataFrame(table)
+        return pl.DataFrame(list(compress(frame, needed(frame.columns))))
+    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
+        raise AuditError(
+            f"score takes a path, or a polars, pandas or Arrow table with distinct names: {error}"
+        ) from None

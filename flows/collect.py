@@ -2,10 +2,11 @@
 
 import glob
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 
 import polars as pl
@@ -86,6 +87,7 @@ class Collector:
     def matching(self, patterns: list[str], source: str) -> dict[Path, str]:
         """Each file once, with its name as the study spells it."""
         found: dict[Path, str] = {}
+        folders = cache(Path.resolve)
         for pattern in patterns:
             spelled = str(Path(pattern).expanduser())
             exact = (self.folder / spelled).is_file()
@@ -98,8 +100,13 @@ class Collector:
                     "A path is relative to the study's own folder."
                 )
             for name in names:
-                found.setdefault((self.folder / name).resolve(), Path(name).as_posix())
+                found.setdefault(_real_path(self.folder / name, folders), Path(name).as_posix())
         return found
+
+
+def _real_path(path: Path, folders: Callable[[Path], Path]) -> Path:
+    """Resolving each of many thousand files apart would take a second."""
+    return path.resolve() if path.is_symlink() else folders(path.parent) / path.name
 
 
 def collect(workspace: Workspace, file: StudyFile, fetching: Fetching, steps: Steps) -> Collected:

@@ -1,11 +1,8 @@
 """The order of the steps, written once."""
 
-import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cache
-from importlib import import_module
 from pathlib import Path
 
 import polars as pl
@@ -13,6 +10,7 @@ import polars as pl
 from oddsaudit.flows.backfill import narrowed
 from oddsaudit.flows.collect import Collector, Fetching, collect
 from oddsaudit.flows.studies import StudyFile
+from oddsaudit.schemas.preloading import preload
 from oddsaudit.schemas.records import Note, Occasion, Scope
 from oddsaudit.schemas.sources import Table
 from oddsaudit.schemas.study import Study
@@ -70,15 +68,9 @@ class Results:
         return self.tables[table]
 
 
-@cache
-def preload() -> None:
-    """Import what the later steps need while the first ones wait on the disk and on native code."""
-    threading.Thread(target=lambda: [*map(import_module, LATE_MODULES)]).start()
-
-
 def run_study(request: Request, steps: Steps) -> Results:
     workspace, study = request.workspace, request.file.study
-    preload()
+    preload(*LATE_MODULES)
     with workspace.writing():
         occasion, failed = gather_inputs(request, steps)
         analysis = ingest_and_analyse(workspace, study, occasion, steps)

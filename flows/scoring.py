@@ -10,12 +10,14 @@ from typing import Any
 import polars as pl
 
 from oddsaudit.flows.collect import Collector, Fetching
-from oddsaudit.flows.pipeline import Results, preload
+from oddsaudit.flows.pipeline import LATE_MODULES, Results
 from oddsaudit.schemas.errors import AuditError
+from oddsaudit.schemas.preloading import preload
 from oddsaudit.schemas.records import Note, Occasion
 from oddsaudit.schemas.study import validate_study
 from oddsaudit.transforms.caveats import refuse_without_pairs
 from oddsaudit.transforms.ledger import SCORED
+from oddsaudit.transforms.mapping import extra_name
 from oddsaudit.transforms.publishing import published_rows
 from oddsaudit.warehouse.analysis import analyse
 from oddsaudit.warehouse.ingest import bundles_of, with_lake
@@ -33,7 +35,7 @@ def score_table(
     table: Path | pl.DataFrame, columns: dict[str, str], by: Sequence[str], bins: Any, keys: dict[str, Any]
 ) -> Results:
     """`columns` maps roles to the table's columns; `keys` are further table keys, such as `scale`."""
-    preload()
+    preload(*LATE_MODULES)
     with TemporaryDirectory(prefix="oddsaudit-") as folder:
         if isinstance(table, pl.DataFrame):
             table.write_parquet(Path(folder, "frame.parquet"), compression="uncompressed")
@@ -42,8 +44,10 @@ def score_table(
             path, root = str(table), Path.cwd()
         else:
             raise AuditError(f"There is no file {table}.")
+        # Under their own names, `side` and the like would mean roles, which `score` does not fill.
+        splits = {extra_name(name): name for name in by}
         source = {"name": Path(path).name.partition(".")[0] or "file", "path": path, "columns": columns, **keys}
-        study = validate_study({"name": "score", "sources": [source], "splits": list(by), "bins": bins}, "score")
+        study = validate_study({"name": "score", "sources": [source], "splits": list(splits), "bins": bins}, "score")
 
         workspace, steps = Workspace(Path(folder, "workspace")), Steps()
         inputs = Collector(workspace, root, Fetching(), steps).table(study.sources[0], study.sources[0].name)
@@ -58,4 +62,6 @@ def score_table(
     ledger = published_rows(analysis.ledger, analysis.ledger.rows, study, analysis.files)
     ledger = ledger.cast({pl.Enum: pl.String}).sort("line")
     tables = {name: frame for name, frame in analysis.tables().items() if name not in ("manifest", "history")}
+    for name in ("bias_by_segment", "calibration_by_segment"):
+        tables[name] = tables[name].with_columns(pl.col("split").replace(splits))
     return Results(study, tables | {"ledger": ledger, "pairs": ledger.filter(SCORED)})

@@ -98,7 +98,7 @@ COLUMNS: dict[str, Column] = {
         "The first that applies. " + " ".join(f"{name}: {when}." for name, when in STATUSES.items()), tuple(STATUSES)
     ),
     "adjustment": text("filled (1 - the other side's p) or rescaled (to sum to 1); null for a price as quoted."),
-    "reason": text("Why the row was set aside."),
+    "reason": text("Why the row was rejected or excluded; else, why the study overrode something of its question."),
     "source": text("The study's source that the row came from; null for a control."),
     "file": text("The file or request that the row came from."),
     "line": Column(pl.Int64, "The line of a text file, or the row of any other; null where `sql` merged rows."),

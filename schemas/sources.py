@@ -63,7 +63,7 @@ class Parsing(Section):
     def _names_horizons_or_prices(cls, wide: Any) -> Any:
         for columns in wide.values() if isinstance(wide, dict) else []:
             if isinstance(columns, dict) and not columns.keys() <= {*PRICES, "volume"}:
-                for label in columns:
+                for label in sorted(columns, key=lambda label: label in (*PRICES, "volume")):
                     Horizon.parse(label)
         return wide
 

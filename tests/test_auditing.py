@@ -141,7 +141,7 @@ def test_every_cause_at_once_adds_up(lab):
         ("c", "rule changed"),
         ("d", "newly resolved"),
         ("e", "question removed"),
-        ("f", "outcome reversed"),
+        ("f", "outcome voided or restored"),
         ("g", "time corrected"),
         ("h", "question added"),
     ]
@@ -298,3 +298,8 @@ def test_the_database_answers_in_old_duckdb(sheets, tmp_path, release):
         [sys.executable, "-c", OLD_READER, "copy.duckdb", query], cwd=tmp_path, capture_output=True, text=True
     )
     assert json.loads(done.stdout or json.dumps(done.stderr)) == [release, approx(-7.930376, abs=1e-6)]
+
+
+def test_a_version_first_built_as_of_a_date_is_whole_once_it_is_the_latest(lab):
+    assert lab.run(QUOTES, options={"as_of": "2025-01-01"}).version == lab.run().version
+    assert shelf_of(lab).history()["is_whole"].all()

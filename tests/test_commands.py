@@ -1,6 +1,8 @@
 """demo, score, init and run, as a user types them."""
 
 import httpx
+import numpy as np
+import pandas as pd
 import polars as pl
 from pytest import approx
 from support import free_port, one, wait_for
@@ -45,7 +47,7 @@ def test_score_groups_by_event_and_splits_by_any_column():
     results = oddsaudit.score(frame, "p", "y", event="race", by=["status", "race"])
     assert results.bias.select("n", "events").row(0) == (4, 3)
     segments = results.bias_by_segment.filter(weighting="equal").select("segment", "n").rows()
-    assert segments == [("a", 2), ("b", 1), ("c", 1), ("x", 3), ("y", 1)]
+    assert sorted(segments) == [("a", 2), ("b", 1), ("c", 1), ("x", 3), ("y", 1)]
     assert results.notes.is_empty()
 
 
@@ -103,3 +105,17 @@ def test_a_server_that_is_down_is_named(lab):
     done = lab.cli("run", lab.study(), env={"PREFECT_API_URL": f"http://127.0.0.1:{free_port()}/api"}, check=False)
     assert done.returncode == 1
     assert "unset PREFECT_API_URL" in done.stderr
+
+
+def test_score_splits_by_columns_with_the_names_of_roles_and_of_any_pandas_type():
+    frame = pd.DataFrame({"p": [0.1, 0.2, 0.6, 0.7], "y": [0, 0, 1, 0], "side": list("DDDR"), "event": list("abbb")})
+    frame = frame.assign(band=pd.cut(frame.p, [0, 0.5, 1]), unused=1j, p=frame.p.astype("Sparse[float]"))
+    results = oddsaudit.score(frame, "p", "y", by=["side", "event", "band"], bins=np.int64(5))
+    assert sorted(results.bias_by_segment.filter(weighting="equal").select("split", "segment", "n").rows()) == [
+        ("band", "(0.0, 0.5]", 2),
+        ("band", "(0.5, 1.0]", 2),
+        ("event", "a", 1),
+        ("event", "b", 3),
+        ("side", "D", 3),
+        ("side", "R", 1),
+    ]

@@ -250,3 +250,46 @@ def test_doubts_about_a_bare_resolution_date_and_a_cluster_are_noted(lab):
     notes = lab.run(quotes, top='horizons = ["1d"]\ncluster = "question"', source=NOON, options={"dry_run": True}).notes
     assert notes["topic"].to_list() == ["clustering", "unchecked"]
     assert notes["text"][1].startswith("For 1 pair, the outcome is dated only by the day")
+
+
+@pytest.mark.parametrize(
+    ("quotes", "study"),
+    [
+        ("outcome\na,2024-03-19T00:00Z,.5,yes\n", {"source": NOON + '\nquestions = "when.csv"'}),
+        ("outcome,resolved_at\na,2024-03-19T00:00Z,.5,yes,\na,2024-03-21T00:00Z,.9,yes,2024-04-20\n", {}),
+        (
+            "outcome,resolved_at\na,2024-03-19T00:00Z,.5,yes,2024-04-20\n",
+            {"tail": '[[overrides]]\nwhere.event = ""\nset.outcome = "no"\nreason = "Recount."'},
+        ),
+    ],
+)
+def test_as_of_hides_an_outcome_whose_time_stands_elsewhere(lab, quotes, study):
+    lab.write("when.csv", "question,resolved_at\na,2024-04-20\n")
+    study = {"source": NOON} | study
+    assert (
+        one(lab.picks("question,time,last," + quotes, options={"as_of": "2024-04-01"}, **study))["status"] == "pending"
+    )
+    later = one(lab.picks(options={"as_of": "2024-05-01"}, **study))
+    assert (later["status"], later["reason"]) == ("scored", "Recount." if "tail" in study else None)
+
+
+def test_a_question_with_no_schedule_does_not_make_the_others_due(lab):
+    quotes = "question,time,last,scheduled,outcome\nearly,2024-03-19,.5,2999-01-01,1\nlost,2024-03-19,.5,,1\n"
+    results = lab.run(quotes + "that_day,2024-03-19,.99,2024-03-19,1\n", top='horizons = ["2024-03-19"]')
+    assert by_question(results.ledger, "status") == {"early": "not_due", "lost": "scored", "that_day": "already_known"}
+    assert results.notes["text"].str.contains("favours YES").any()
+
+
+def test_days_after_a_bare_opening_date_are_calendar_days(lab):
+    quotes = "question,opened,time,last\na,2024-10-30,2024-11-05,.3\na,2024-10-30,2024-11-06,.6\n"
+    assert one(lab.picks(quotes, top='horizons = ["open+7d"]', source='timezone = "America/New_York"'))["p"] == 0.6
+
+
+def test_a_blank_event_never_joins_one_that_has_its_id(lab):
+    picks = lab.picks("question,event,last\n1,2,.5\n2,,.5\n3,,.5\n", top="")
+    assert picks["event"].n_unique() == 3
+
+
+def test_an_as_of_in_the_future_makes_nothing_due(lab):
+    quotes = "question,last,scheduled,outcome\na,.5,2900-01-01,1\n"
+    assert one(lab.picks(quotes, top="", options={"as_of": "2999-01-01"}))["status"] == "not_due"

@@ -72,15 +72,18 @@ def test_a_workbook_with_a_title_dates_percent_cells_and_errors(lab):
             sheet.write(row, 3, p, percent)
             sheet.write_datetime(row, 4, date(2022, 11, 8), day)
             sheet.write(row, 5, True)
+        sheet.write_row(7, 1, ["day", None, 0.9, "2022-11-08", True])
+        sheet.write_datetime(7, 2, date(2022, 11, 7), day)
         sheet.write_row(8, 1, ["x", "2022-11-07"])
         sheet.write_formula(8, 3, "=1/0", None, "#DIV/0!")
     results = lab.run(path="q.xlsx", options={"dry_run": True})
     assert by_question(results.sample, "p", "quoted_at", "line") == {
         "007": (0.65, at("2022-11-07T23:10"), 5),
+        "day": (0.9, at("2022-11-07T23:59:59.999999"), 8),
         "12": (0.3, at("2022-11-07T00:00"), 7),
     }
     assert one(results.rejects)["line"] == 9
-    with pytest.raises(AuditError, match="none of its prices is above 1"):
+    with pytest.raises(AuditError, match="none of that column is above 1"):
         lab.run(path="q.xlsx", source="scale = 100")
 
 
@@ -89,6 +92,7 @@ def test_a_workbook_with_a_title_dates_percent_cells_and_errors(lab):
     [
         ("question,last,outcome\na,65,1\nb,1,0\nc,30,0\n", "line 2: last is 65.*scale = 100"),
         ('question,last,volume\na,1,"1,200"\n', "decimal ="),
+        ("question;last;volume\na;60%;1.200\n", "decimal ="),
         ("question,time,last\na,03/04/2024,.5\n", "line 2: the day and the month of '03/04/2024'.*day_first"),
         ("question,time,last\na,13/04/2024,.5\nb,04/13/2024,.5\n", "day_first"),
         (
@@ -106,6 +110,11 @@ def test_a_workbook_with_a_title_dates_percent_cells_and_errors(lab):
 def test_an_ambiguous_file_gets_a_message(lab, content, message):
     with pytest.raises(AuditError, match=f"(?s)quotes.csv.*{message}"):
         read(lab, content)
+
+
+def test_a_sign_beats_the_scale_and_volumes_settle_each_other(lab):
+    content = "question;last;volume;outcome\n007;$0.65;1.200;yes\nNA;31;2,5;no\n"
+    assert read(lab, content, source="scale = 100") == EXPECTED
 
 
 def test_lines_choose_one_of_two_stacked_tables(lab):

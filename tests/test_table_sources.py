@@ -227,3 +227,58 @@ def test_a_mirror_finds_a_file_by_its_gunzipped_hash(lab, site):
     source = f'url = "{site.url}/q.csv"\nsha256 = "{PIN}"'
     picks = lab.picks(top="", path=None, source=source, options={"mirror": lab.folder / "mirror"})
     assert (by_question(picks, "p", "y"), site.asked) == (EXPECTED, 0)
+
+
+@pytest.mark.parametrize(
+    ("second", "source", "message"),
+    [
+        ("question,last\nb,.6\nc,.3\n", "scale = 100", "2.csv, line 2: last is .6, and none of that column"),
+        ("question,time,last\nb,2024-01-01,1\n", "scale = 100", "some have neither"),
+        ("question,last\nb,1\n", 'scale = 100\nquestions = "ids.csv"', "no id in common.*'7'"),
+    ],
+)
+def test_a_file_unlike_the_rest_is_refused(lab, second, source, message):
+    lab.write("1.csv", "question,last\n007,60\n")
+    lab.write("2.csv", second)
+    lab.write("ids.csv", "question,outcome\n7,yes\n")
+    with pytest.raises(AuditError, match=message):
+        lab.run(path="?.csv", source=source)
+
+
+def test_percentages_do_not_hide_among_other_files_fractions(lab):
+    lab.write("1.csv", "question,last\na,60\nb,1\n")
+    lab.write("2.csv", "question,last\nc,.6\nd,.3\n")
+    with pytest.raises(AuditError, match=r"1\.csv, line 2: last is 60"):
+        lab.run(path="?.csv")
+
+
+def test_sql_changes_nothing_that_it_only_passes_on(lab):
+    quotes = "id;rowid;t;last;volume;n\n1.1;1;2024-03-19 09:00;0,5;1.200;N/A\n1.10;0;2024-03-19 07:00;0,6;950;2\n"
+    source = """
+        timezone = "America/New_York"
+        missing = "n/a"
+        set.scheduled = "2024-03-20T14:00Z"
+        sql = "SELECT id AS question, t::TIMESTAMPTZ AS time, last, volume FROM file WHERE coalesce(n, 1) > 0"
+        """
+    picks = by_question(lab.picks(quotes, source=source), "p", "volume", "age_hours")
+    assert picks == {"1.1": (0.5, 1200, 1), "1.10": (0.6, 950, 3)}
+    with pytest.raises(AuditError, match="must be cast or left out"):
+        lab.run(source='sql = "SELECT id AS question, last, INTERVAL 1 DAY AS span FROM file"')
+
+
+def test_scattered_bad_cells_do_not_stop_a_wide_table(lab):
+    rows = [f"q{n},{'x' if n < 11 else '.5'}" + ",.5" * 9 for n in range(50)]
+    quotes = "\n".join(["question," + ",".join(f"f{n}" for n in range(10)), *rows])
+    assert len(lab.run(quotes, top="", source='wide = ["f*"]', options={"dry_run": True}).rejects) == 11
+
+
+def test_labels_that_the_study_lacks_are_reported(lab):
+    results = lab.run("question,horizon,last\na,1D,.5\na,1w,.4\n", options={"dry_run": True})
+    assert (one(results.sample)["p"], one(results.notes)["text"].endswith(": 1w.")) == (0.5, True)
+
+
+def test_how_rows_fall_into_files_does_not_change_the_version(lab):
+    lab.write("one/1.csv", "question,category,last,outcome\na,x,.5,1\na,y,.5,1\na,z,.5,1\n")
+    lab.write("two/1.csv", "question,category,last,outcome\na,x,.5,1\na,y,.5,1\n")
+    lab.write("two/2.csv", "category,question,last,outcome\nz,a,.5,1\n")
+    assert lab.run(top="", path="one/*").version == lab.run(top="", path="two/*").version

@@ -5,9 +5,10 @@ import polars as pl
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.records import Note
 from oddsaudit.schemas.study import Study
-from oddsaudit.schemas.units import DAY, MINUTE, STATUSES
+from oddsaudit.schemas.units import DAY, STATUSES
 from oddsaudit.transforms.ledger import SCORED, Ledger
 from oddsaudit.transforms.questions import ID
+from oddsaudit.transforms.times import is_bare_date
 
 MENDS = {
     "conflict": "usually the question's id lacks a column, or the forecaster's column is not mapped",
@@ -76,9 +77,8 @@ def unchecked(ledger: Ledger) -> list[Note]:
         .collect()
         .row(0)
     )
-    # A bare date is stored as the last microsecond of its day.
     resolved_at = pl.lit(ledger.questions["resolved_at"]).gather(pl.col(ID))
-    that_day = (resolved_at % MINUTE == MINUTE - 1) & (resolved_at - pl.col("cutoff") < DAY)
+    that_day = is_bare_date(resolved_at) & (resolved_at - pl.col("cutoff") < DAY)
     late = pl.col("schedule_seen_at") > pl.coalesce("resolved_at", "scheduled")
     findings = [
         (
@@ -91,6 +91,11 @@ def unchecked(ledger: Ledger) -> list[Note]:
             "pair",
             "the outcome is dated only by the day on which the cutoff falls, so the price may be from after it",
         ),
+        (
+            questions["scheduled"].null_count() * _waits_on_schedules(ledger),
+            "scored question",
+            "there is no schedule, while others still wait for theirs; if early results lost it, this favours YES",
+        ),
         (untimed, "pair", "the price has no time, so it is taken on trust to be from its horizon"),
         (unaged, "pair", "the last trade is of unknown age: the source gives a time for the row, but no volume"),
         (
@@ -100,6 +105,11 @@ def unchecked(ledger: Ledger) -> list[Note]:
         ),
     ]
     return [Note(topic="unchecked", text=f"For {_counted(n, noun)}, {text}.") for n, noun, text in findings if n]
+
+
+def _waits_on_schedules(ledger: Ledger) -> bool:
+    waiting = ledger.rows.select(ID, "status").filter(status="not_due")[ID]
+    return ledger.questions["scheduled"].gather(waiting).count() > 0
 
 
 def _counted(count: int, noun: str) -> str:

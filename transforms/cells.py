@@ -67,8 +67,9 @@ def numbers(cells: pl.Series, scale: float = 1) -> pl.Series:
         return values
     spelled = texts(cells).str.replace_many([",", "−"], ["." if scale < 1000 else ",", "-"])
     bare = spelled.str.replace(r"^[$€£]\s*|\s*[$€£%¢]$", "").cast(pl.Float64, strict=False)
-    hundredths = spelled.str.contains("[%¢]$")
-    return values.fill_null(pl.select(bare / pl.when(hundredths).then(100.0).otherwise(scale)).to_series())
+    # A sign says the unit, whatever the scale.
+    unit = pl.when(spelled.str.contains("[%¢]$")).then(100.0).when(spelled.str.contains("[$€£]")).then(1.0)
+    return values.fill_null(pl.select(bare / unit.otherwise(scale)).to_series())
 
 
 def billionths(values: pl.Series) -> pl.Series:
@@ -93,7 +94,7 @@ def volumes(cells: pl.Series, decimal: Callable[[], pl.Series]) -> pl.Series:
         values = pl.select(
             pl.when(~spelled.str.contains(GROUPED)).then(with_point.fill_null(with_comma))
             .when(mark == ",").then(with_comma)
-            .when((mark == ".") | spelled.str.contains(".", literal=True)).then(with_point)
+            .when(mark == ".").then(with_point)
         ).to_series()  # fmt: skip
     units = pl.when(values > 0).then((pl.lit(values) * VOLUME_UNIT).round().clip(1)).otherwise(0)
     return pl.select(pl.when(values.is_between(0, LARGEST_VOLUME)).then(units).cast(pl.Int64)).to_series()

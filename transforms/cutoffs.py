@@ -6,7 +6,7 @@ from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.horizons import Horizon, span
 from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.units import DAY
-from oddsaudit.transforms.times import from_wall_clock, one_instant, wall_clock
+from oddsaudit.transforms.times import from_wall_clock, is_bare_date, one_instant, wall_clock
 
 
 def cutoffs(questions: pl.DataFrame, horizon: Horizon, study: Study) -> pl.Series:
@@ -19,7 +19,11 @@ def cutoffs(questions: pl.DataFrame, horizon: Horizon, study: Study) -> pl.Serie
             days_before(questions, scheduled, horizon.length) if horizon.counts_days else scheduled - horizon.length
         )
     elif horizon.anchor == "opened":
-        cutoff = pl.col("opened") + horizon.length
+        opened = pl.col("opened")
+        cutoff = opened + horizon.length
+        for place, source in enumerate(study.sources if horizon.counts_days else []):
+            by_calendar = from_wall_clock(wall_clock(opened, source.timezone) + horizon.length, source.timezone)
+            cutoff = pl.when(pl.col("source") == place, is_bare_date(opened)).then(by_calendar).otherwise(cutoff)
     elif horizon.anchor == "fixed":
         in_each_zone = [one_instant(horizon.label, source, "horizons")[0] for source in study.sources]
         cutoff = pl.lit(pl.Series(in_each_zone, dtype=pl.Int64)).gather(pl.col("source"))
@@ -38,14 +42,11 @@ def days_before(questions: pl.DataFrame, instant: pl.Expr, length: int) -> pl.Ex
 
 
 def due_times(questions: pl.DataFrame, cutoff: pl.Series, horizon: Horizon, study: Study) -> pl.Series:
-    """When each question may be scored. The rule is one for a whole source, so that it cannot depend on outcomes."""
+    """When each question may be scored: never before its schedule, and with none, after the follow-up span."""
     if horizon.anchor in ("scheduled", "given"):
         return questions["scheduled"]
-    keeps_schedules = pl.col("scheduled").is_not_null().all().over("source")
-    due = (
-        pl.when(keeps_schedules).then(pl.max_horizontal("scheduled", cutoff)).otherwise(cutoff + span(study.follow_up))
-    )
-    return questions.select(due).to_series()
+    due = pl.when(pl.col("scheduled").is_null()).then(cutoff + span(study.follow_up))
+    return questions.select(due.otherwise(pl.max_horizontal("scheduled", cutoff))).to_series()
 
 
 def default_max_age(horizon: Horizon) -> int:

@@ -170,9 +170,10 @@ def _judge(block: pl.DataFrame, study: Study, horizon: Horizon, rule: PriceRule,
         "not_due": (pl.col("due_at") > as_of) | ~has_come,
         "void": outcome == "void",
         "partial": outcome == "partial",
-        # An outcome with no time counts from its scheduled time.
+        # An outcome with no time counts from its scheduled time, which a horizon of 0m is taken to precede.
         "already_known": pl.coalesce(
-            pl.col("resolved_at") <= cutoff, (outcome != "pending") & (pl.col("scheduled") < cutoff)
+            pl.col("resolved_at") <= cutoff,
+            (outcome != "pending") & (pl.col("scheduled") <= cutoff) & (horizon.anchor != "scheduled"),
         ),
         "no_quote": ~pl.coalesce("has_quote", pl.col("control").is_not_null()),
         "no_price": pl.col("p").is_null(),

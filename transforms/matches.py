@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from oddsaudit.schemas.errors import AuditError
+from oddsaudit.schemas.preloading import finish_preloading
 from oddsaudit.schemas.records import Note
 
 ENDS = ("namespace_a", "question_a", "namespace_b", "question_b")
@@ -14,6 +15,7 @@ def with_items(questions: pl.DataFrame, confirmed: pl.DataFrame | None) -> tuple
     own = questions.with_columns(item=pl.int_range(pl.len(), dtype=pl.UInt32), flipped=False)
     if confirmed is None:
         return own, []
+    finish_preloading()
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 

@@ -28,6 +28,7 @@ def columns_named(study: Study) -> set[str]:
     rules = [*study.overrides, *study.exclusions]
     controls = [value for value in study.controls.values() if isinstance(value, str)]
     names = [*chain(*study.splits or []), study.cluster, *controls, *(name for rule in rules for name in rule.where)]
+    names += [name for override in study.overrides for name in override.set]
     return {extra_name(name) for name in names if plain(name) not in (*TEXT_COLUMNS, *ROW_COLUMNS)}
 
 
@@ -60,6 +61,9 @@ def apply_overrides(
         where = {column_called(name, study, questions, place): values for name, values in override.where.items()}
         hit = questions.select(matches(where)).to_series()
         matched.append(int(hit.sum()))
+        earlier = [pl.col("reason")] if number > 1 else []
+        reasons = pl.concat_str(*earlier, pl.when(hit).then(pl.lit(override.reason)), separator=" ", ignore_nulls=True)
+        questions = questions.with_columns(reason=reasons.replace("", None))
         for name, value in override.set.items():
             name = column_called(name, study, questions, place, ("scheduled", "opened", *SETTLED))
             # A time is read in the zone of the question's own source.
@@ -72,7 +76,16 @@ def apply_overrides(
                     resolutions = _set(resolutions, rows.gather(resolutions[ID]), settings)
                 else:
                     questions = _set(questions, rows, settings)
-    return questions.with_columns(pl.col("event").fill_null(pl.col("question"))), resolutions, matched
+    return _with_events(questions), resolutions, matched
+
+
+def _with_events(questions: pl.DataFrame) -> pl.DataFrame:
+    """A question with no event is an event by itself, also where its id happens to be some event's name."""
+    if not questions["event"].has_nulls():
+        return questions
+    is_taken = pl.col("question").is_in(questions["event"].drop_nulls().unique().implode())
+    own = pl.when(is_taken).then(pl.col("question") + " (alone)").otherwise("question")
+    return questions.with_columns(pl.col("event").fill_null(own))
 
 
 def _set(frame: pl.DataFrame, rows: pl.Series, settings: dict[str, pl.Expr]) -> pl.DataFrame:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.horizons import GIVEN, Horizon
+from oddsaudit.schemas.records import Note
 from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.units import ALWAYS, NEVER, NO_TIME
 from oddsaudit.transforms.cutoffs import cutoffs
@@ -137,6 +138,12 @@ def _with_other_sides(
     is_listed = (pl.int_range(pl.len()) < quoted) | ~pl.col(ID).is_in(twins[ID].implode())
     rows = pl.concat([listed.select(ID, "source", place=forecaster).filter(is_listed), twins])
     return rows, rows["place"].to_numpy()
+
+
+def unused_labels(plan: Plan) -> list[Note]:
+    labels = sorted(plan.index.select("label", "horizon").filter(horizon=-1)["label"].unique())
+    text = f"Rows with these horizon labels are not used, as the study lists no such horizon: {', '.join(labels[:10])}."
+    return [Note(topic="unused", text=text)] if labels else []
 
 
 def _horizons(study: Study, index: pl.DataFrame) -> list[Horizon]:

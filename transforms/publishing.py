@@ -70,4 +70,8 @@ def published_rows(ledger: Ledger, rows: pl.DataFrame, study: Study, files: list
             file=named(files, "file"),
         )
     )
+    if study.overrides:
+        wide = wide.with_columns(
+            pl.col("reason").cast(pl.String).fill_null(ledger.questions["reason"].gather(rows[ID]))
+        )
     return wide.select(*LEDGER.columns, *extra_columns(ledger.questions))

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from oddsaudit.schemas.columns import OUTCOME
+from oddsaudit.schemas.columns import INSTANT, OUTCOME
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.records import Note
 from oddsaudit.schemas.stages import QUESTIONS
@@ -29,7 +29,10 @@ def describe_questions(
             if name not in extras or name in needed or values.null_count() < count:
                 columns[name] = values
             continue
-        example = f"'{ids['question'][disputed[ID][0]]}' has both '{disputed[name][0]}' and '{disputed[name][1]}'"
+        # Only the least and the greatest rival are the same however the rows fell into files.
+        rivals = disputed.filter(pl.col(ID) == disputed[ID][0])[name]
+        rivals = rivals.cast(INSTANT) if name == "opened" else rivals
+        example = f"'{ids['question'][disputed[ID][0]]}' has both '{rivals[0]}' and '{rivals[-1]}'"
         if name in needed and name in extras:
             raise AuditError(
                 f"The study uses column '{name}' as a property of questions, but {example}. "
@@ -44,7 +47,7 @@ def describe_questions(
             )
             notes.append(Note(topic="disagreement", text=text))
 
-    questions = ids.with_columns(**columns).with_columns(pl.col("event").fill_null(pl.col("question")))
+    questions = ids.with_columns(**columns)
     return _left_join(questions, _schedules(facts)).with_columns(pl.col("schedule_conflict").fill_null(False)), notes
 
 
@@ -99,11 +102,16 @@ def _schedules(facts: pl.DataFrame) -> pl.DataFrame:
 
 def _outcomes(resolutions: pl.DataFrame, scheduled: pl.Series, as_of: int) -> pl.DataFrame:
     seen, decided = pl.col("seen_at"), pl.col("outcome") != "pending"
-    known_at = pl.coalesce("resolved_at", pl.when(~decided).then(seen), pl.min_horizontal("scheduled", seen))
-    claims = resolutions.with_columns(scheduled=scheduled.gather(resolutions[ID])).filter(
-        (known_at <= as_of).fill_null(True)
-    )
-    alone, repeated = _split_repeats(claims.select(ID, "outcome", "payout", "resolved_at", "seen_at"))
+    claims = resolutions.select(ID, "outcome", "payout", "resolved_at", "seen_at")
+
+    def known(claims: pl.DataFrame, resolved_at: pl.Expr) -> pl.DataFrame:
+        due = pl.min_horizontal(scheduled.gather(claims[ID]), seen)
+        return claims.filter((pl.coalesce(resolved_at, pl.when(~decided).then(seen), due) <= as_of).fill_null(True))
+
+    alone, repeated = _split_repeats(claims)
+    # A table's outcome may have its time in another row, table or source.
+    elsewhere = pl.when(seen.is_null()).then(pl.col("resolved_at").min().over(ID))
+    alone, repeated = known(alone, pl.col("resolved_at")), known(repeated, pl.coalesce("resolved_at", elsewhere))
     # A venue's newest word stands, but a reversal counts only from when it was seen.
     decided_in_time = (decided & (seen <= as_of)).any().over(ID)
     current = repeated.filter(~(decided_in_time & (seen > as_of)).fill_null(False)).filter(

@@ -16,7 +16,7 @@ from oddsaudit.transforms.times import AmbiguousDateError, instants, one_instant
 
 SETTLED = ("outcome", "payout", "resolved_at")
 NOT_AN_OUTCOME = "is not an outcome: write yes, no, true, false, 1, 0, void, cancelled, a fraction or unresolved"
-NOT_A_VOLUME = 'is not a volume from 0 to 1e12; where its comma could mean either, set decimal = "." or ","'
+NOT_A_VOLUME = 'is not a volume from 0 to 1e12; where its mark could mean either, set decimal = "." or ","'
 
 
 def parse_table(rows: pl.DataFrame, shape: Shape, names: Sequence[str], first_row: int = 0) -> Facts:
@@ -47,7 +47,7 @@ def parse_table(rows: pl.DataFrame, shape: Shape, names: Sequence[str], first_ro
         # A bare list of ids adds nothing to the index of the quotes.
         _questions(described) if described.width > 3 or not quotes else empty(QUESTIONS),
         _resolutions(described),
-        pl.concat([empty(REJECTS), *reader.rejects]),
+        pl.concat([empty(REJECTS), *reader.rejects], how="diagonal"),
         counts,
         frozenset(mapping.roles),
     )
@@ -87,7 +87,8 @@ class _Reader:
         places = (bad & ~self.bad).arg_true()
         if not places.is_empty():
             origin = self.rows.select(file=FILE, line=LINE)[places]
-            self.rejects.append(origin.with_columns(reason=reason(places)))
+            share = 1.0 if whole_row else 1 / len(self.mapping.melts)
+            self.rejects.append(origin.with_columns(reason=reason(places), share_of_row=share))
             if whole_row:
                 self.bad = self.bad | bad
         return bad
@@ -116,6 +117,7 @@ class _Reader:
             instant, bare = one_instant(self.mapping.constants[role], self.keys, f"set.{role}")
             return pl.select(instant=pl.repeat(instant, len(self.rows), dtype=pl.Int64), bare=bare)
         raw = self.cells(role)
+        raw = raw.fill_nan(None) if raw.dtype.is_float() else raw
         try:
             read = instants(raw, self.keys, self.rows[FILE])
         except AmbiguousDateError as error:
@@ -132,19 +134,18 @@ class _Reader:
             )
         return read
 
-    def decimal_marks(self, prices: list[pl.Series]) -> pl.Series:
-        """The study's decimal mark, or the one that each file's prices show."""
-        shows = (
-            pl.when(
-                pl.any_horizontal(column.cast(pl.String).str.contains(mark, literal=True) for column in prices)
-                .any()
-                .over(FILE)
-            ).then(pl.lit(mark))
-            for mark in ",."
-        )
-        return self.rows.select(FILE).with_columns(mark=pl.coalesce(pl.lit(self.keys.decimal, pl.String), *shows))[
-            "mark"
-        ]
+    def decimal_marks(self, prices: list[pl.Series], volumes: pl.Series) -> pl.Series:
+        """The study's decimal mark, or the one that each file's prices or unambiguous volumes show."""
+
+        def shows(mark: str, other: str) -> pl.Expr:
+            in_prices = [column.cast(pl.String).str.contains(mark, literal=True) for column in prices]
+            plainly = rf"[{mark}](\d\d?|\d{{4,}})\s*$|(^\s*0|\d{{4}})[{mark}]|[{other}]\d{{3}}[.,]"
+            return pl.when(pl.any_horizontal(*in_prices, volumes.str.contains(plainly)).any().over(FILE)).then(
+                pl.lit(mark)
+            )
+
+        marks = pl.coalesce(pl.lit(self.keys.decimal, pl.String), shows(",", "."), shows(".", ","))
+        return self.rows.select(FILE).with_columns(mark=marks)["mark"]
 
     def prices(self, raw: pl.Series) -> tuple[pl.Series, pl.Series]:
         """The prices, and which cells were bad. In a wide table a bad cell costs only its own forecaster."""
@@ -152,17 +153,28 @@ class _Reader:
         if self.keys.missing:
             values = values.set(cells.is_marker(raw, self.keys.missing), None)
         units = cells.billionths(values)
-        if self.keys.scale == 1 and units.null_count() > values.null_count():
-            percentages = ((values > 1) & (values <= 100)).fill_null(False)
-            # Otherwise a 1 that means 1% would be kept, as a certainty, while its neighbours are rejected.
-            if percentages.sum() > ((values > 0) & (values < 1)).sum():
-                row = percentages.arg_true()[0]
-                raise AuditError(
-                    f"{self.place(row)}: {plain(raw.name)} is {raw[row]}, and most of that column is above 1. "
-                    "If prices run from 0 to 100, set scale = 100 (with `score`, --scale 100)."
-                )
+        if self.keys.scale >= 100 or units.null_count() > values.null_count():
+            self._refuse_another_scale(raw, values)
         why = f"is not a price from 0 to {self.keys.scale:g}; if it marks a blank, list it under `missing`"
         return units, self.reject_unread(raw, units, why, whole_row=not self.mapping.melts)
+
+    def _refuse_another_scale(self, raw: pl.Series, values: pl.Series) -> None:
+        """Each file's column is judged by itself. On the wrong scale, its 1s or its fractions would pass for prices."""
+        scale, value = self.keys.scale, pl.col("value") * self.keys.scale
+        column = self.rows.select(FILE).with_columns(value=values).with_row_index("row")
+        fraction, percentage = value.is_between(0, 1, "none"), value.is_between(1, 100, "right")
+        if scale == 1:
+            suspects = column.filter(percentage, (percentage.sum() > fraction.sum()).over(FILE))
+            mend = "most of that column is above 1. If it runs from 0 to 100, set scale = 100 (`score`: --scale 100)."
+        else:
+            suspects = column.filter(fraction, (value.max() <= 1).over(FILE) & (scale >= 100))
+            suspects = suspects.filter(~raw[suspects["row"]].cast(pl.String).str.contains("[%¢$€£]"))
+            mend = (
+                f"none of that column is above 1, though scale = {scale:g}. Give fractions a source with no `scale` "
+                "(a spreadsheet's percent cell holds one), or if they are longshots, divide them with `sql`."
+            )
+        for row in suspects["row"].head(1):
+            raise AuditError(f"{self.place(row)}: {plain(raw.name)} is {raw[row]}, and {mend}")
 
 
 def _descriptions(reader: _Reader, question: pl.Series) -> pl.DataFrame:
@@ -196,7 +208,11 @@ def _quotes(reader: _Reader, question: pl.Series) -> list[tuple[pl.DataFrame, pl
 
     label = pl.lit("given") if time is None and not reader.has("horizon") else None
     if reader.has("horizon"):
-        label = pl.lit(cells.texts(reader.cells("horizon")))
+        label = pl.lit(
+            cells.texts(reader.cells("horizon"))
+            .str.replace(r"^(\d+)\s*D$", "${1}d")
+            .str.replace(r"^(\d+)\s*H$", "${1}h")
+        )
         if time is not None and "horizon" not in {*reader.keys.columns, *reader.keys.set}:
             label = pl.when(time.is_null()).then(label)
 
@@ -225,7 +241,7 @@ def _priced(reader: _Reader, shared: pl.DataFrame, raw: dict[str, pl.Series]) ->
     for role, column in raw.items():
         if role == "volume":
             read[role] = cells.volumes(
-                column, partial(reader.decimal_marks, [raw[name] for name in PRICES if name in raw])
+                column, partial(reader.decimal_marks, [raw[name] for name in PRICES if name in raw], column)
             )
             reader.reject_unread(column, read[role], NOT_A_VOLUME)
         else:

@@ -16,7 +16,7 @@ SECOND = MINUTE // 60
 
 SPELLED = (
     r"(?i)^(?<day>.+?)(?:(?:T|,?\s+(?:at\s+)?)(?<hour>\d\d?):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d(?:[.,]\d+)?))?"
-    r"\s*(?:(?<half>[ap])\.?m\.?)?\s*(?<offset>Z|UTC|GMT|(?<hours>[+-]\d\d):?(?<minutes>\d\d)?)?)?$"
+    r"\s*(?:(?<half>[ap])\.?m\.?)?\s*(?<offset>Z|UTC|GMT|(?<hours>[+-](?:0\d|1[0-4])):?(?<minutes>[0-5]\d)?)?)?$"
 )
 # chrono reads any number of digits as %Y, so each format is tried only on text of its own shape.
 DAY_FORMATS = {
@@ -75,6 +75,11 @@ def one_instant(text: str, keys: Parsing, place: str) -> tuple[int, bool]:
 def end_of_day(day: pl.Expr, zone: str) -> pl.Expr:
     last_tick = day.cast(pl.Date).cast(pl.Int64) * DAY + (DAY - 1)
     return from_wall_clock(last_tick, zone)
+
+
+def is_bare_date(instant: pl.Expr) -> pl.Expr:
+    """A bare date is stored as the last microsecond of its day, which no clock gives in practice."""
+    return instant % MINUTE == MINUTE - 1
 
 
 def wall_clock(instant: pl.Expr, zone: str) -> pl.Expr:

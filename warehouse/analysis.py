@@ -10,6 +10,7 @@ from typing import Any
 import polars as pl
 
 from oddsaudit.schemas.errors import AuditError
+from oddsaudit.schemas.preloading import finish_preloading
 from oddsaudit.schemas.records import Counts, Note, Occasion
 from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.tables import TABLES
@@ -22,7 +23,7 @@ from oddsaudit.transforms.ledger import Ledger, build_ledger
 from oddsaudit.transforms.matches import with_items
 from oddsaudit.transforms.overrides import apply_overrides, columns_named
 from oddsaudit.transforms.picks import KIND_OF_RULE
-from oddsaudit.transforms.plan import make_plan
+from oddsaudit.transforms.plan import make_plan, unused_labels
 from oddsaudit.transforms.publishing import question_columns
 from oddsaudit.transforms.questions import ID, describe_questions, resolve_questions
 from oddsaudit.transforms.times import microseconds
@@ -75,6 +76,7 @@ class Analysis:
 
     def tables(self) -> dict[str, pl.DataFrame]:
         """Every table but the ledger itself and the record of the run."""
+        finish_preloading()
         from oddsaudit.warehouse.statistics.tables import compute_tables
 
         computed = compute_tables(self.ledger, self.groups, self.study)
@@ -113,6 +115,7 @@ def analyse(
         *rule_notes(ledger, study, overridden),
         *matched,
         *doubts,
+        *unused_labels(plan),
         *groups.notes(study),
         *unchecked(ledger),
     ]

@@ -10,6 +10,7 @@ import duckdb
 import polars as pl
 
 from oddsaudit.schemas.errors import AuditError
+from oddsaudit.schemas.preloading import finish_preloading
 from oddsaudit.schemas.records import Changes, Manifest, Occasion, Publication
 from oddsaudit.schemas.tables import HEADLINE
 from oddsaudit.warehouse.analysis import Analysis
@@ -43,6 +44,7 @@ def describe_run(analysis: Analysis, version: str, study_text: str, occasion: Oc
 
 def build_version(shelf: Shelf, analysis: Analysis, manifest: Manifest, is_whole: bool, folder: Path) -> pl.DataFrame:
     """Write the files into a folder, and return the headline figures."""
+    finish_preloading()
     from oddsaudit.warehouse.report.page import render_report
 
     with creating(folder / DATABASE) as engine, worker_pool() as pool:

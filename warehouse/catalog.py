@@ -5,16 +5,17 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import cast
 
+import numpy as np
 import polars as pl
 
 from oddsaudit.schemas.columns import Column
 from oddsaudit.schemas.errors import AuditError
+from oddsaudit.schemas.horizons import GIVEN
 from oddsaudit.schemas.records import Counts
 from oddsaudit.schemas.stages import QUESTIONS, REJECTS, RESOLUTIONS, empty
 from oddsaudit.schemas.study import Study
-from oddsaudit.schemas.units import CERTAIN
 from oddsaudit.transforms.plan import number_questions
-from oddsaudit.transforms.questions import QUESTIONS_TABLE, QUOTES_TABLE, VENUE
+from oddsaudit.transforms.questions import ID, QUESTIONS_TABLE, QUOTES_TABLE, VENUE
 from oddsaudit.transforms.runs import INDEX, SERIES_KEYS
 from oddsaudit.warehouse.ingest import Bundle
 from oddsaudit.warehouse.lake import Part
@@ -50,7 +51,6 @@ class Catalog:
 def load_catalog(workspace: Workspace, study: Study, bundles: Sequence[Bundle]) -> Catalog:
     parts = [(bundle, cast(Part, Part.find(workspace, bundle.key))) for bundle in bundles]
     _refuse_unused_mappings(study, parts)
-    _refuse_needless_scales(study, parts)
     no_source = pl.lit(None, pl.UInt16).alias("source")
 
     def gather(name: str, columns: dict[str, Column]) -> pl.DataFrame:
@@ -89,7 +89,9 @@ def load_catalog(workspace: Workspace, study: Study, bundles: Sequence[Bundle]) 
         counts[study.sources[bundle.source].name] += part.summary.counts
     files = [member.name for bundle in bundles for member in bundle.inputs]
     source_of_file = pl.Series([bundle.source for bundle in bundles for _ in bundle.inputs], dtype=pl.UInt16)
-    return Catalog(ids, index, facts, resolutions, gather("rejects", REJECTS), runs, files, source_of_file, counts)
+    catalog = Catalog(ids, index, facts, resolutions, gather("rejects", REJECTS), runs, files, source_of_file, counts)
+    _refuse_tables_that_miss(study, catalog)
+    return catalog
 
 
 def _precedence(bundle: Bundle) -> int:
@@ -108,11 +110,24 @@ def _refuse_unused_mappings(study: Study, parts: list[tuple[Bundle, Part]]) -> N
             )
 
 
-def _refuse_needless_scales(study: Study, parts: list[tuple[Bundle, Part]]) -> None:
+def _refuse_tables_that_miss(study: Study, catalog: Catalog) -> None:
+    """Faults that would otherwise pass for pending questions, or for a horizon that nobody asked for."""
     for place, source in enumerate(study.sources):
-        highest = max((part.summary.highest_price for bundle, part in parts if bundle.source == place), default=0)
-        if source.scale >= 100 and 0 < highest * source.scale <= CERTAIN:
+        index = catalog.index.lazy().filter(source=place)
+        is_given = pl.col("label").eq_missing(GIVEN)
+        if source.kind != "table" or not catalog.index["source"].eq(place).any():
+            continue
+        if index.select(is_given.any() & ~is_given.all()).collect().item():
             raise AuditError(
-                f"Source '{source.name}' has scale = {source.scale:g}, yet none of its prices is above 1. Remove "
-                "`scale` (a spreadsheet's percent cell already holds a fraction), or divide them with `sql`."
+                f"Source '{source.name}': some of its files have a `time` or `horizon` column and some have neither. "
+                "Name that column alike in all, or give the others a source of their own."
+            )
+        listed = catalog.facts.filter(source=place, precedence=QUESTIONS_TABLE)[ID]
+        is_listed = np.zeros(len(catalog.ids), dtype=bool)
+        is_listed[listed.to_numpy()] = True
+        if len(listed) and not is_listed[catalog.index[ID].to_numpy()].any():
+            ours, theirs = (catalog.ids["question"][ids[0]] for ids in (index.select(ID).collect()[ID], listed))
+            raise AuditError(
+                f"Source '{source.name}': its quotes and its `questions` have no id in common: they have ids such as "
+                f"'{ours}' and '{theirs}'. Check the column that `question` names in each."
             )

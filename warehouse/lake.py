@@ -35,7 +35,6 @@ class Summary(Record):
     roles: list[str]
     runs: int
     has_volume: bool
-    highest_price: int
     checksums: dict[str, str]
     seal: str = ""
 
@@ -100,7 +99,6 @@ class _Writer:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.counts, self.roles, self.runs, self.has_volume = Counts(), set[str](), 0, False
-        self.highest_price = 0
         self.checksums: dict[str, str] = {}
         self.quotes: list[pl.DataFrame] = []
         self.small: dict[str, list[pl.DataFrame]] = {"questions": [], "resolutions": [], "rejects": []}
@@ -131,7 +129,6 @@ class _Writer:
             roles=sorted(self.roles),
             runs=self.runs,
             has_volume=self.has_volume,
-            highest_price=self.highest_price,
             checksums=self.checksums,
         )
 
@@ -143,9 +140,6 @@ class _Writer:
         self.counts += Counts(stored=len(rows), duplicates=read - len(rows))
         self.has_volume |= "volume" in rows.columns
         check(rows, "the lake's quotes", QUOTES)
-        self.highest_price = max(
-            self.highest_price, *(rows.select(pl.col(set(PRICES) & set(rows.columns)).max().fill_null(0)).row(0))
-        )
         coded = [name for name in rows.columns if name in (*PRICES, "file")]
         deltas = {name: "DELTA_BINARY_PACKED" for name in rows.columns if name not in coded}
         # These encodings take about nine bytes a quote; a compressor on top would cost more time than it saves.

@@ -51,10 +51,11 @@ class Shelf:
         return all((self.folder / version / name).exists() for name in (REPORT, DATABASE, MANIFEST))
 
     def first_entries(self, *more: Publication) -> list[Publication]:
-        """Each version's first entry, oldest first."""
+        """Each version's first entry, oldest first. `moves_latest` says whether any of its entries did."""
         first: dict[str, Publication] = {}
         for entry in [*self.log(), *more]:
-            first.setdefault(entry.version, entry)
+            if not first.setdefault(entry.version, entry).moves_latest and entry.moves_latest:
+                first[entry.version] = first[entry.version].model_copy(update={"moves_latest": True})
         return list(first.values())
 
     def find(self, name: str | None = None) -> str:

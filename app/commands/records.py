@@ -92,6 +92,8 @@ def show_explanations(explanations: list["Explanation"], as_json: bool) -> None:
         for name in ("title", "event", "side", "rules", "note", "scheduled", "outcome", "resolved_at"):
             if first[name] is not None:
                 terminal.say(f"  {name}: {shown(first[name])}")
+        for reason in {pick.row["reason"] for pick in explanation.picks if pick.row["status"] != "excluded"} - {None}:
+            terminal.say(f"  overridden by the study: {reason}")
         terminal.say("\nWhat the inputs say of the outcome:" + " nothing.\n" * explanation.claims.is_empty())
         _without_blank_columns(terminal, explanation.claims)
         terminal.say("The outcome as published:")
@@ -107,7 +109,7 @@ def _verdict(row: dict[str, Any]) -> str:
     facts = "".join(
         f", {name} {shown(row[name])}" for name in ("cutoff", "p", "y", "adjustment") if row[name] is not None
     )
-    why = row["reason"] or f"{STATUSES[row['status']]}."
+    why = row["reason"] if row["status"] == "excluded" else f"{STATUSES[row['status']]}."
     return f"{row['forecaster']} at {row['horizon']} ({row['price_rule']}){facts}. {row['status']}: {why}"
 
 

@@ -1,5 +1,6 @@
 """The short summary of a run or a score."""
 
+from collections import Counter
 from typing import Any
 
 import polars as pl
@@ -68,7 +69,9 @@ def show_scores(results: Results, as_json: bool) -> None:
 
 def _points(row: dict[str, Any], name: str) -> str:
     estimate, low, high = (row[f"{name}{end}_pp"] for end in ("", "_lo", "_hi"))
-    return f"{estimate:+z.1f}" + ("" if low is None else f" ({max(low, -100):+z.1f} to {min(high, 100):+z.1f})")
+    return f"{estimate:+z.1f}" + (
+        "" if low is None or (low < -100 and high > 100) else f" ({max(low, -100):+z.1f} to {min(high, 100):+z.1f})"
+    )
 
 
 def _bias_table(terminal: Terminal, bias: pl.DataFrame, labels: list[str]) -> None:
@@ -102,7 +105,8 @@ def _headline(terminal: Terminal, results: Results, bias: pl.DataFrame) -> None:
     if covering := sorted(covered.filter(pl.col("covered_share") >= 0.9)["forecaster"]):
         whose = "" if set(bias["forecaster"]) <= set(covering) else f" of {', '.join(covering[:10])}"
         terminal.say(f"The questions{whose} cover every answer, so overall bias is near zero by construction.")
-    nearest = segments.filter(horizon=bias["horizon"][-1])
+    segments_at = Counter(segments["horizon"])
+    nearest = segments.filter(horizon=max(reversed(bias["horizon"].to_list()), key=lambda label: segments_at[label]))
     by_cycle, by_side = nearest.filter(split="cycle | side"), nearest.filter(split="side")
     if results.version and len(sides := by_side if covering and by_cycle.is_empty() else by_cycle):
         _bias_table(terminal, sides, ["forecaster", "horizon", "segment"])

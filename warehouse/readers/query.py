@@ -30,10 +30,12 @@ def words_of(query: str) -> set[str]:
 
 def run_query(batches: Iterator[Rows], name: str, keys: Parsing, scratch: Path) -> Iterator[Rows]:
     with connect(spill=scratch) as engine:
-        lines, unread = _load(engine, batches, name, keys)
+        engine.execute("SET TimeZone = $1", [keys.timezone])
+        tree = _row_by_row(engine, keys.sql or "")
+        lines, unread = _load(engine, batches, name, keys, _computed_with(tree) if tree else None)
         seal(engine)
         try:
-            query = _with_row_ids(engine, keys.sql or "")
+            query = _with_row_ids(engine, keys.sql or "", tree)
             results = engine.sql(query).to_arrow_reader(BATCH_ROWS)
             made, kept = 0, pl.repeat(False, len(lines), eager=True)
             for batch in results:
@@ -44,13 +46,17 @@ def run_query(batches: Iterator[Rows], name: str, keys: Parsing, scratch: Path) 
         except (duckdb.Error, OSError) as error:  # Arrow raises the latter for a failure after the first rows
             hint = " A word that marks a blank belongs under `missing`." * ("Could not convert" in str(error))
             raise AuditError(f"{name}: the study's `sql` failed.{hint}\n{error}") from None
+        except pl.exceptions.ComputeError as error:
+            raise AuditError(
+                f"{name}: the study's `sql` gives a column that must be cast or left out: {error}"
+            ) from None
         dropped = len(lines) - (int(kept.sum()) if LINE in results.schema.names else min(made, len(lines)))
         last = _numbered(cast(pl.DataFrame, pl.from_arrow(results.schema.empty_table())), lines, keys)
         yield Rows(last, unread, added=made + dropped - len(lines), dropped=dropped)
 
 
 def _load(
-    engine: duckdb.DuckDBPyConnection, batches: Iterator[Rows], name: str, keys: Parsing
+    engine: duckdb.DuckDBPyConnection, batches: Iterator[Rows], name: str, keys: Parsing, computed: set[str] | None
 ) -> tuple[pl.Series, pl.DataFrame]:
     """Make `file`. Returns the line of each of its rows, and the lines that were not rows."""
     lines, unread = list[pl.Series](), [NONE_UNREAD]
@@ -64,7 +70,9 @@ def _load(
         unread.append(rows.unread)
     ids = {plain(column) for role in TEXT_ROLES for column in keys.columns.get(role, [role]) if role != "cycle"}
     columns = [
-        _typed(engine, column, keys.missing) if kind == "VARCHAR" and plain(column) not in ids else quoted(column)
+        _typed(engine, column, keys)
+        if kind == "VARCHAR" and plain(column) not in ids and (computed is None or plain(column) in computed)
+        else quoted(column)
         for column, kind, *_ in engine.execute("DESCRIBE cells").fetchall()
     ]
     engine.execute(f"CREATE TABLE file AS SELECT {', '.join(columns)}, $1::VARCHAR AS filename FROM cells", [name])
@@ -72,10 +80,10 @@ def _load(
     return pl.concat(lines), pl.concat(unread)
 
 
-def _typed(engine: duckdb.DuckDBPyConnection, column: str, missing: list[str]) -> str:
+def _typed(engine: duckdb.DuckDBPyConnection, column: str, keys: Parsing) -> str:
     cell = f"nullif(trim({quoted(column)}), '')"
-    words = [literal(marker) for marker in missing if not re.fullmatch(TYPES["DOUBLE"], marker)]
-    cell = f"CASE WHEN {cell} NOT IN ({', '.join(words)}) THEN {cell} END" if words else cell
+    words = [literal(marker.lower()) for marker in keys.missing if not re.fullmatch(TYPES["DOUBLE"], marker)]
+    cell = f"CASE WHEN lower({cell}) NOT IN ({', '.join(words)}) THEN {cell} END" if words else cell
     tests = ", ".join(
         f"bool_and(CASE WHEN regexp_full_match(cell, {literal(pattern)}) THEN try_cast(cell AS {kind}) IS NOT NULL "
         "ELSE false END)"
@@ -83,30 +91,51 @@ def _typed(engine: duckdb.DuckDBPyConnection, column: str, missing: list[str]) -
     )
     [fits] = engine.execute(f"SELECT {tests} FROM (SELECT {cell} AS cell FROM cells) WHERE cell NOT NULL").fetchall()
     kind = next((kind for kind, fit in zip(TYPES, fits, strict=True) if fit), None)
-    return f"CAST({cell} AS {kind}) AS {quoted(column)}" if kind else quoted(column)
+    is_sure = kind and (kind != "DOUBLE" or keys.decimal != ",")
+    return f"CAST({cell} AS {kind}) AS {quoted(column)}" if is_sure else quoted(column)
 
 
-def _with_row_ids(engine: duckdb.DuckDBPyConnection, query: str) -> str:
+def _parsed(engine: duckdb.DuckDBPyConnection, query: str) -> Any:
+    return json.loads(engine.execute("SELECT json_serialize_sql($1)", [query]).fetchall()[0][0])
+
+
+def _row_by_row(engine: duckdb.DuckDBPyConnection, query: str) -> Any:
+    """The query's syntax tree, if it is a plain SELECT from `file`."""
+    tree = _parsed(engine, query)
+    node = {} if tree["error"] or len(tree["statements"]) != 1 else tree["statements"][0]["node"]
+    is_plain = (
+        node.get("from_table", {}).get("table_name", "").lower() == "file"
+        and node["aggregate_handling"] == "STANDARD_HANDLING"
+        and not node["cte_map"]["map"]
+        and not words_of(query) & {"distinct", "rowid", "columns"}
+        and not re.search(r"(order|group)\s+by\s+(all|\d)", query, re.IGNORECASE)
+    )
+    return tree if is_plain else None
+
+
+def _computed_with(tree: Any) -> set[str]:
+    """The names that a plain query does more with than pass on. The others stay as typed: the id 1.10 is not 1.1."""
+    node = tree["statements"][0]["node"]
+    passed = [item for item in node["select_list"] if item["class"] == "COLUMN_REF"]
+    names = _names_in(node | {"select_list": [item for item in node["select_list"] if item not in passed]})
+    return names | {plain(item["column_names"][-1]) for item in passed if plain(item["alias"]) in names}
+
+
+def _names_in(part: Any) -> set[str]:
+    children = part.values() if isinstance(part, dict) else part if isinstance(part, list) else []
+    own = part.get("column_names", []) if isinstance(part, dict) else []
+    return {*map(plain, own), *(name for child in children for name in _names_in(child))}
+
+
+def _with_row_ids(engine: duckdb.DuckDBPyConnection, query: str, tree: Any) -> str:
     """The query, also giving the row of `file` behind each of its rows, where there is one."""
     statements = engine.extract_statements(query)
     if len(statements) != 1 or not is_query(statements[0]):
         raise duckdb.InvalidInputException("it must be one SELECT over `file`")
-
-    def parsed(text: str) -> Any:
-        return json.loads(engine.execute("SELECT json_serialize_sql($1)", [text]).fetchall()[0][0])
-
-    tree = parsed(query)
-    node = {} if tree["error"] else tree["statements"][0]["node"]
-    keeps_rows = (
-        node.get("from_table", {}).get("table_name", "").lower() == "file"
-        and node["aggregate_handling"] == "STANDARD_HANDLING"
-        and not node["cte_map"]["map"]
-        and not words_of(query) & {"distinct", "rowid"}
-        and not re.search(r"order\s+by\s+all", query, re.IGNORECASE)
-    )
-    if not keeps_rows:
+    if tree is None or "rowid" in map(plain, engine.sql("FROM file").columns):
         return query
-    node["select_list"] += parsed(f"SELECT rowid AS {LINE}")["statements"][0]["node"]["select_list"]
+    row_id = _parsed(engine, f"SELECT rowid AS {LINE}")["statements"][0]["node"]["select_list"]
+    tree["statements"][0]["node"]["select_list"] += row_id
     [(numbered,)] = engine.execute("SELECT json_deserialize_sql($1)", [json.dumps(tree)]).fetchall()
     try:
         engine.execute(f"DESCRIBE {numbered}").fetchall()

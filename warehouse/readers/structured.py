@@ -1,9 +1,11 @@
 """Parquet, Excel and JSON Lines."""
 
 from collections.abc import Iterator
+from io import BytesIO
 from itertools import islice
 from pathlib import Path
 from typing import cast
+from zipfile import BadZipFile
 
 import polars as pl
 import pyarrow as pa
@@ -74,12 +76,43 @@ def read_excel(path: Path, keys: Parsing, expected: set[str]) -> Iterator[Rows]:
     frame, header = frames[best[0]], headers[best[0]]
     names = distinct_names([cell or "" for cell in frame.row(header)[1:]])
     frame = frame.rename(dict(zip(frame.columns[1:], names, strict=True)))[header + 1 :]
-    # A date cell comes as a midnight. In a column that holds any other time of day, midnight is a time too.
-    has_clock = pl.col(names).str.contains(r"^\d{4}-\d\d-\d\d \d\d:") & ~pl.col(names).str.ends_with(" 00:00:00")
-    dates = pl.when(has_clock.any()).then(pl.col(names)).otherwise(pl.col(names).str.strip_suffix(" 00:00:00"))
-    frame = without_blank_rows(frame.with_columns(dates), names)
+    frame = without_blank_rows(_with_bare_dates(frame, names, path, best[0]), names)
     refuse_second_header(frame, names, expected)
     yield Rows(frame)
+
+
+def _with_bare_dates(frame: pl.DataFrame, names: list[str], path: Path, sheet: str) -> pl.DataFrame:
+    """A date cell comes as a midnight. Among other times of day, only its format tells it from a time."""
+    columns = []
+    for name in names:
+        is_time = frame[name].str.contains(r"^\d{4}-\d\d-\d\d \d\d:")
+        is_date = is_time & frame[name].str.ends_with(" 00:00:00")
+        if is_date.any() and (is_time & ~is_date).any():
+            is_date &= frame[LINE].is_in(_lines_with_date_cells(path, sheet, frame.filter(is_date).select(LINE, name)))
+        columns.append(pl.when(is_date).then(pl.col(name).str.head(10)).otherwise(pl.col(name)).alias(name))
+    return frame.with_columns(columns)
+
+
+def _lines_with_date_cells(path: Path, sheet: str, midnights: pl.DataFrame) -> list[int]:
+    import openpyxl
+    from openpyxl.styles.numbers import is_datetime
+    from openpyxl.utils.exceptions import InvalidFileException
+
+    expected = dict(midnights.rows())
+    try:
+        cells = openpyxl.load_workbook(BytesIO(path.read_bytes()), read_only=True, data_only=True)[sheet]
+    except (InvalidFileException, KeyError, OSError, BadZipFile):
+        raise AuditError(
+            f"column '{plain(midnights.columns[1])}' has midnights among other times, and only an .xlsx file tells "
+            "whether they are bare dates. Save it as .xlsx or CSV."
+        ) from None
+    cells.reset_dimensions()
+    return [
+        line
+        for line, row in enumerate(cells.iter_rows(), 1)
+        if line in expected
+        and {is_datetime(cell.number_format.lower()) for cell in row if str(cell.value) == expected[line]} == {"date"}
+    ]
 
 
 def _with_errors(batch: pa.RecordBatch, errors: object) -> pl.DataFrame:

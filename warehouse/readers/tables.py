@@ -38,8 +38,9 @@ def table_facts(paths: Sequence[Path], names: Sequence[str], shape: Shape, scrat
         facts = parse_table(frame, shape, names, parsed)
         parsed += len(frame)
         rejects.append(facts.rejects)
+        facts.rejects = facts.rejects.drop("share_of_row", strict=False)
         if sum(map(len, rejects)) > MOST_BAD_ROWS:
-            _refuse_bad_files(pl.concat(rejects), rows_of_file, names, share=0)
+            _refuse_bad_files(rejects, rows_of_file, names, share=0)
         return facts
 
     for file, (path, name) in enumerate(zip(paths, names, strict=True)):
@@ -58,18 +59,22 @@ def table_facts(paths: Sequence[Path], names: Sequence[str], shape: Shape, scrat
                 rejects.append(facts.rejects)
             yield facts
     yield parse()
-    _refuse_bad_files(pl.concat(rejects), rows_of_file, names, BAD_SHARE)
+    _refuse_bad_files(rejects, rows_of_file, names, BAD_SHARE)
 
 
-def _refuse_bad_files(rejects: pl.DataFrame, rows_of_file: Counter[int], names: Sequence[str], share: float) -> None:
-    for (file,), bad in rejects.sort("file", "line").group_by("file", maintain_order=True):
-        count, rows = bad["line"].drop_nulls().n_unique() + bad["line"].null_count(), rows_of_file[file]
+def _refuse_bad_files(
+    rejects: list[pl.DataFrame], rows_of_file: Counter[int], names: Sequence[str], share: float
+) -> None:
+    """In a wide table, a bad cell counts as its share of a row."""
+    every = pl.concat([pl.DataFrame(schema={"share_of_row": pl.Float64}), *rejects], how="diagonal")
+    for (file,), bad in every.sort("file", "line").group_by("file", maintain_order=True):
+        count, rows = round(float(bad["share_of_row"].fill_null(1).sum()), 6), rows_of_file[file]
         if count >= rows or count > max(BAD_ROWS, share * rows):
             examples = "".join(
                 f"\n  {f'line {line}' if line else 'a row of `sql`'}: {reason}"
                 for line, reason in bad.select("line", "reason").head(3).rows()
             )
             raise AuditError(
-                f"{names[file]}: {min(count, rows):,} of {rows:,} rows cannot be read, so the study probably maps it "
-                f"wrongly. Check `columns`, `scale` and `missing`.{examples}"
+                f"{names[file]}: {min(count, rows):,.0f} of {rows:,} rows cannot be read, so the study probably maps "
+                f"it wrongly. Check `columns`, `scale` and `missing`.{examples}"
             )

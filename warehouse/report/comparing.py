@@ -68,7 +68,9 @@ def could_be_undone(row: Row, name: str) -> bool:
 def _judged(row: Row) -> str:
     if not (sign := clear_sign(row, "brier_diff")):
         return TOO_FEW if row["verdict"] == "too_few_events" else "cannot tell"
-    return ("first" if sign < 0 else "second") + " better" + " so far" * (row["verdict"] == "awaiting_outcomes")
+    return ("first" if sign < 0 else "second") + (
+        " better so far" if row["verdict"] == "awaiting_outcomes" else " better"
+    )
 
 
 def _shared(audit: Audit, table: str, row: Row) -> list[Row]:
