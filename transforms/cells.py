@@ -39,7 +39,11 @@ def identifiers(cells: pl.Series) -> pl.Series:
     """Ids as Categorical, so that nothing later compares a string for each quote."""
     coded = cells if cells.dtype == pl.Categorical else (cells if cells.dtype == pl.String else texts(cells))
     coded = coded.cast(pl.Categorical)
-    distinct = coded.unique().cast(pl.String)
+    known = coded.drop_nulls()
+    codes = known.to_physical().to_numpy()
+    place = np.full(int(codes.max(initial=0)) + 1, -1, dtype=np.int32)
+    place[codes] = np.arange(len(codes), dtype=np.int32)
+    distinct = known[place[place >= 0]].cast(pl.String)
     return coded if distinct.equals(texts(distinct)) else texts(coded).cast(pl.Categorical)
 
 

@@ -22,7 +22,7 @@ from oddsaudit.transforms.runs import sort_run
 from oddsaudit.warehouse.steps import one_ahead
 from oddsaudit.warehouse.workspace import Workspace, move_into_place
 
-RUN_ROWS = 4_200_000  # the most that is ever sorted or searched at once, which is what bounds memory
+RUN_ROWS = 3_000_000  # the most that is ever sorted or searched at once, which is what bounds memory
 SUMMARY = "part.json"
 
 

@@ -37,10 +37,9 @@ def read_parquet(path: Path, keys: Parsing, expected: set[str]) -> Iterator[Rows
     ids = {plain(name) for role in ("question", "forecaster") for name in keys.columns.get(role, [role])}
     coded = [column.name for column in schema if plain(column.name) in ids and not keys.sql]
     file = pq.ParquetFile(path, read_dictionary=coded, pre_buffer=False, page_checksum_verification=True)
-    line = 1
-    batches = (
-        file.iter_batches(BATCH_ROWS // 8, use_threads=False) if file.metadata.num_rows else [schema.empty_table()]
-    )
+    # A batch that spans two row groups must merge their dictionaries.
+    line, size = 1, max(min(BATCH_ROWS, file.metadata.row_group(0).num_rows), 10_000) if file.num_row_groups else 0
+    batches = file.iter_batches(size, use_threads=False) if file.metadata.num_rows else [schema.empty_table()]
     for batch in batches:
         frame = cast(pl.DataFrame, pl.from_arrow(batch.rename_columns(distinct_names(batch.schema.names))))
         yield Rows(frame.with_row_index(LINE, line))
