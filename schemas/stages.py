@@ -98,4 +98,5 @@ class Facts:
     resolutions: pl.DataFrame = field(default_factory=lambda: empty(RESOLUTIONS))
     rejects: pl.DataFrame = field(default_factory=lambda: empty(REJECTS))
     counts: Counts = field(default_factory=Counts)
+    share_of_row: pl.Series | None = None  # for each reject; a cell of a wide table is less than a row
     roles: frozenset[str] = frozenset()  # those for which the table had a column

@@ -42,13 +42,15 @@ def parse_table(rows: pl.DataFrame, shape: Shape, names: Sequence[str], first_ro
     if not quotes:
         distinct = described.drop("file", "line").n_unique() if described["question"].is_duplicated().any() else stored
         counts += Counts(stored=distinct, duplicates=stored - distinct)
+    rejects = pl.concat([empty(REJECTS).with_columns(share_of_row=pl.lit(1.0)), *reader.rejects])
     return Facts(
         pl.concat(kept, how="diagonal") if kept else pl.DataFrame(),
         # A bare list of ids adds nothing to the index of the quotes.
         _questions(described) if described.width > 3 or not quotes else empty(QUESTIONS),
         _resolutions(described),
-        pl.concat([empty(REJECTS), *reader.rejects], how="diagonal"),
+        rejects.drop("share_of_row"),
         counts,
+        rejects["share_of_row"],
         frozenset(mapping.roles),
     )
 

@@ -37,8 +37,7 @@ def table_facts(paths: Sequence[Path], names: Sequence[str], shape: Shape, scrat
         waiting.clear()
         facts = parse_table(frame, shape, names, parsed)
         parsed += len(frame)
-        rejects.append(facts.rejects)
-        facts.rejects = facts.rejects.drop("share_of_row", strict=False)
+        rejects.append(facts.rejects.with_columns(share_of_row=facts.share_of_row))
         if sum(map(len, rejects)) > MOST_BAD_ROWS:
             _refuse_bad_files(rejects, rows_of_file, names, share=0)
         return facts
