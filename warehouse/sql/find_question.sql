@@ -21,8 +21,12 @@ SELECT
     namespace,
     question,
     title,
-    CASE WHEN question = $1 THEN 3 WHEN lower(title) = lower($1) THEN 2 WHEN contains(words, lower($1)) THEN 1 ELSE 0 END
-        AS closeness
+    CASE
+        WHEN question = $1 THEN 3
+        WHEN lower(title) = lower($1) THEN 2
+        WHEN contains(words, lower($1)) THEN 1
+        ELSE 0
+    END AS closeness
 FROM worded
 WHERE list_bool_and([contains(words, word) FOR word IN $2])
 ORDER BY namespace, question

@@ -1,5 +1,5 @@
 -- One row per cell: a weighted mean and its 95% interval. This one interval serves every mean.
--- `cluster_sums` names a table or CTE with one row per cell and cluster (the independent unit), and its sums over pairs:
+-- `cluster_sums` names a table or CTE with a row per cell and cluster (the independent unit), summing its pairs:
 --   n, weight, total   their count, sum(w) and sum(w * x)
 --   swings             sum(w * swing * swing), where swing is x if the outcome is YES less x if it is NO
 --   fair               sum(w * w * the variance of x if the price is right), where that is a floor; else 0
