@@ -1,6 +1,6 @@
 """Time oddsaudit as whole processes on generated inputs: python bench/speed.py [CASE...] [--scale 0.1] [--seed 7]
 
-Prints rows of a Markdown table. At full scale the cases take about 15 minutes and 10 GB of the temporary folder.
+Prints rows of a Markdown table. At full scale the cases take about 10 minutes and 10 GB of the temporary folder.
 """
 
 import argparse
@@ -23,7 +23,6 @@ TABLES = 'path = "quotes/*"\nquestions = "questions.parquet"'
 
 class Timing(NamedTuple):
     seconds: float
-    gigabytes: float
     output: str
 
 
@@ -40,7 +39,7 @@ def timed(title: str, folder: Path, *words: object) -> Timing:
         if child.returncode:
             sys.exit(f"{title} failed:\n{errors.read()}")
         print(f"| {title} | {seconds:.1f} | {peak / 2**30:.1f} |", flush=True)
-        return Timing(seconds, peak / 2**30, output.read())
+        return Timing(seconds, output.read())
 
 
 def run(title: str, folder: Path, hours: list[int], source: str = TABLES, against_script: bool = False) -> None:

@@ -4,7 +4,6 @@ from typing import Any, Protocol
 
 import polars as pl
 
-from oddsaudit.schemas.columns import OUTCOME
 from oddsaudit.schemas.records import Counts
 from oddsaudit.schemas.stages import LATEST_TIME, QUOTES, Facts
 from oddsaudit.schemas.units import CERTAIN
@@ -60,11 +59,6 @@ def iso_time(text: pl.Expr) -> pl.Expr:
 def parameter(name: str) -> pl.Expr:
     """A query parameter of the row's request, as it was sent."""
     return pl.col("request").str.extract(f"[?&]{name}=([^&#]*)")
-
-
-def outcome_of(payout: pl.Expr) -> pl.Expr:
-    by_payout = pl.when(payout == CERTAIN).then(pl.lit("yes")).when(payout == 0).then(pl.lit("no"))
-    return by_payout.when(payout.is_not_null()).then(pl.lit("partial")).cast(OUTCOME)
 
 
 def first_problem(problems: dict[str, pl.Expr]) -> pl.Expr:
