@@ -21,12 +21,10 @@ from oddsaudit.schemas.records import Input, Note
 from oddsaudit.schemas.sources import Source, Table
 from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.venues import CAVEATS, NAMES, TERMS
-from oddsaudit.transforms.overrides import apply_overrides, columns_named
-from oddsaudit.transforms.questions import describe_questions, resolve_questions
 from oddsaudit.transforms.times import microseconds
 from oddsaudit.transforms.venues.listings import skipped_notes
 from oddsaudit.warehouse import raw
-from oddsaudit.warehouse.catalog import Catalog, load_catalog
+from oddsaudit.warehouse.catalog import Catalog, load_catalog, settle_questions
 from oddsaudit.warehouse.ingest import bundles_of, with_lake
 from oddsaudit.warehouse.readers.dumps import holds_trades, skipped_in_dump
 from oddsaudit.warehouse.steps import Steps
@@ -190,9 +188,7 @@ def _questions(
     """The questions as the ledger will have them, since tables and overrides also decide the cutoffs."""
     bundles = bundles_of(study, inputs)
     catalog = with_lake(workspace, bundles, steps, lambda: load_catalog(workspace, study, bundles))
-    questions, _ = describe_questions(catalog.ids, catalog.facts, columns_named(study))
-    questions, resolutions, _ = apply_overrides(questions, catalog.resolutions, study)
-    return catalog, resolve_questions(questions, resolutions, as_of)
+    return catalog, settle_questions(study, catalog, as_of)[0]
 
 
 def _caveats(workspace: Workspace, study: Study, source: Source, inputs: list[Input]) -> list[Note]:

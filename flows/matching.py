@@ -7,6 +7,7 @@ import polars as pl
 
 from oddsaudit.flows.pipeline import Request, gather_inputs, ingest_and_analyse
 from oddsaudit.schemas.errors import AuditError
+from oddsaudit.transforms.display import not_a_formula
 from oddsaudit.transforms.mapping import LINE
 from oddsaudit.transforms.matches import ENDS
 from oddsaudit.transforms.proposals import propose_matches
@@ -32,6 +33,6 @@ def add_proposals(request: Request, output: Path, least_similarity: int, most_da
     if len(new) or not kept:
         table = pl.concat([*kept, new.cast(pl.String)], how="diagonal")
         draft = output.with_name(f".{output.name}.draft")
-        table.select(pl.all().str.replace(r"^([=+\-@])", "'${1}")).write_csv(draft, include_bom=True)
+        table.select(not_a_formula(pl.all())).write_csv(draft, include_bom=True)
         draft.replace(output)
     return new

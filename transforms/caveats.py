@@ -6,6 +6,7 @@ from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.records import Note
 from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.units import DAY, STATUSES
+from oddsaudit.transforms.display import counted
 from oddsaudit.transforms.ledger import SCORED, Ledger
 from oddsaudit.transforms.questions import ID
 from oddsaudit.transforms.times import is_bare_date
@@ -48,12 +49,12 @@ def rule_notes(ledger: Ledger, study: Study, overridden: list[int]) -> list[Note
     notes = []
     for override, count in zip(study.overrides, overridden, strict=True):
         change = ", ".join(f"{name} is set to '{value}'" for name, value in override.set.items())
-        text = f"Where {spelled(override.where)}, {change} ({_counted(count, 'question')}). {override.reason}"
+        text = f"Where {spelled(override.where)}, {change} ({counted(count, 'question')}). {override.reason}"
         notes.append(Note(topic="override" if count else "unmatched", text=text))
     excluded = dict(ledger.rows["exclusion"].drop_nulls().value_counts().rows())
     for number, exclusion in enumerate(study.exclusions):
         count = excluded.get(number, 0)
-        text = f"Excluded where {spelled(exclusion.where)} ({_counted(count, 'ledger row')}). {exclusion.reason}"
+        text = f"Excluded where {spelled(exclusion.where)} ({counted(count, 'ledger row')}). {exclusion.reason}"
         notes.append(Note(topic="exclusion" if count else "unmatched", text=text))
     return notes
 
@@ -104,13 +105,9 @@ def unchecked(ledger: Ledger) -> list[Note]:
             "the schedule was first seen after the outcome, so it may have been moved since",
         ),
     ]
-    return [Note(topic="unchecked", text=f"For {_counted(n, noun)}, {text}.") for n, noun, text in findings if n]
+    return [Note(topic="unchecked", text=f"For {counted(n, noun)}, {text}.") for n, noun, text in findings if n]
 
 
 def _waits_on_schedules(ledger: Ledger) -> bool:
     waiting = ledger.rows.select(ID, "status").filter(status="not_due")[ID]
     return ledger.questions["scheduled"].gather(waiting).count() > 0
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

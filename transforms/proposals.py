@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from rapidfuzz import fuzz, process
 
+from oddsaudit.transforms.display import question_name
 from oddsaudit.transforms.groups import question_dates
 
 PROPOSAL = {
@@ -35,8 +36,7 @@ def propose_matches(questions: pl.DataFrame, least_similarity: int, most_days: i
 
 
 def _worded(questions: pl.DataFrame) -> pl.DataFrame:
-    title, side = pl.coalesce("title", "question"), pl.col("side")
-    title = pl.when(~title.str.contains(side, literal=True)).then(title + ": " + side).otherwise(title)
+    title = question_name()
     words = title.str.to_lowercase().str.replace_all(r"[^\w.]+|\.(\D|$)", " ${1}")
     reversals = words.str.count_matches(NEGATION)
     for word, (same, opposite) in OPPOSITES.items():

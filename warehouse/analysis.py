@@ -21,13 +21,12 @@ from oddsaudit.transforms.finishing import finish_table
 from oddsaudit.transforms.groups import Groups, group_questions
 from oddsaudit.transforms.ledger import Ledger, build_ledger
 from oddsaudit.transforms.matches import with_items
-from oddsaudit.transforms.overrides import apply_overrides, columns_named
 from oddsaudit.transforms.picks import KIND_OF_RULE
 from oddsaudit.transforms.plan import make_plan, unused_labels
 from oddsaudit.transforms.publishing import question_columns
-from oddsaudit.transforms.questions import ID, describe_questions, resolve_questions
+from oddsaudit.transforms.questions import ID
 from oddsaudit.transforms.times import microseconds
-from oddsaudit.warehouse.catalog import load_catalog
+from oddsaudit.warehouse.catalog import load_catalog, settle_questions
 from oddsaudit.warehouse.ingest import Bundle
 from oddsaudit.warehouse.picking import pick_prices
 from oddsaudit.warehouse.readers.matches import read_matches
@@ -91,9 +90,8 @@ def analyse(
     catalog, now = load_catalog(workspace, study, bundles), microseconds(occasion.as_of)
     if catalog.ids.is_empty():
         raise AuditError(f"Study '{study.name}' has no questions: its sources have no rows, or `sql` dropped them all.")
-    questions, doubts = describe_questions(catalog.ids, catalog.facts, columns_named(study))
-    questions, resolutions, overridden = apply_overrides(questions, catalog.resolutions, study)
-    questions = with_cycles(resolve_questions(questions, resolutions, now), study)
+    questions, doubts, overridden = settle_questions(study, catalog, now)
+    questions = with_cycles(questions, study)
     questions, matched = with_items(questions, read_matches(workspace, occasion.inputs))
     wanted, narrowed = in_scope(questions, occasion.scope)
 

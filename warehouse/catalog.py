@@ -11,11 +11,19 @@ import polars as pl
 from oddsaudit.schemas.columns import Column
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.horizons import GIVEN
-from oddsaudit.schemas.records import Counts
+from oddsaudit.schemas.records import Counts, Note
 from oddsaudit.schemas.stages import QUESTIONS, REJECTS, RESOLUTIONS, empty
 from oddsaudit.schemas.study import Study
+from oddsaudit.transforms.overrides import apply_overrides, columns_named
 from oddsaudit.transforms.plan import number_questions
-from oddsaudit.transforms.questions import ID, QUESTIONS_TABLE, QUOTES_TABLE, VENUE
+from oddsaudit.transforms.questions import (
+    ID,
+    QUESTIONS_TABLE,
+    QUOTES_TABLE,
+    VENUE,
+    describe_questions,
+    resolve_questions,
+)
 from oddsaudit.transforms.runs import INDEX, SERIES_KEYS
 from oddsaudit.warehouse.ingest import Bundle
 from oddsaudit.warehouse.lake import Part
@@ -92,6 +100,13 @@ def load_catalog(workspace: Workspace, study: Study, bundles: Sequence[Bundle]) 
     catalog = Catalog(ids, index, facts, resolutions, gather("rejects", REJECTS), runs, files, source_of_file, counts)
     _refuse_tables_that_miss(study, catalog)
     return catalog
+
+
+def settle_questions(study: Study, catalog: Catalog, as_of: int) -> tuple[pl.DataFrame, list[Note], list[int]]:
+    """The questions with their outcomes, what is doubtful about them, and how many each override matched."""
+    questions, doubts = describe_questions(catalog.ids, catalog.facts, columns_named(study))
+    questions, resolutions, overridden = apply_overrides(questions, catalog.resolutions, study)
+    return resolve_questions(questions, resolutions, as_of), doubts, overridden
 
 
 def _precedence(bundle: Bundle) -> int:

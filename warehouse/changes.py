@@ -14,6 +14,7 @@ from oddsaudit.schemas.records import Cause, Changes, SeriesChange
 from oddsaudit.schemas.tables import LEDGER, SERIES
 from oddsaudit.schemas.units import QUESTION_TEXTS
 from oddsaudit.transforms.causes import ADDED, REMOVED, RULE, attribute
+from oddsaudit.transforms.display import question_name
 from oddsaudit.warehouse.database import attach
 from oddsaudit.warehouse.engine import fetch, quoted, sql
 
@@ -97,9 +98,7 @@ def _changed_rows(engine: duckdb.DuckDBPyConnection, old: _Side, new: _Side) -> 
                 hash({", ".join((*LEDGER.key, *STATE))}, description) AS fingerprint
             FROM {database}.ledger {within}
         """)
-    name = pl.coalesce("title", "question")
-    with_side = pl.when(~name.str.contains(pl.col("side"), literal=True)).then(name + ": " + pl.col("side"))
-    return fetch(engine, sql("changed_rows")).with_columns(name=with_side.otherwise(name))
+    return fetch(engine, sql("changed_rows")).with_columns(name=question_name())
 
 
 def _series_changes(figures: pl.DataFrame, questions: pl.DataFrame, rules_changed: bool) -> list[SeriesChange]:

@@ -11,6 +11,7 @@ import duckdb
 
 from oddsaudit.schemas.errors import AuditError, nearest
 from oddsaudit.schemas.study import Study
+from oddsaudit.transforms.display import FORMULA
 from oddsaudit.warehouse.database import reading
 from oddsaudit.warehouse.engine import literal, quoted
 from oddsaudit.warehouse.report.audit import Audit
@@ -22,7 +23,6 @@ from oddsaudit.warehouse.workspace import Workspace, move_into_place
 
 CHARTS = "charts"
 TABLE_FORMATS, CHART_FORMATS = ("csv", "parquet", "xlsx"), ("svg", "png")
-FORMULA = r"^(\s*[=+@-]|[\t\r\n])"
 NEGATIVE_NUMBER = r"-\d+(\.\d+)?"  # a source's own columns are text, numbers included
 
 

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from oddsaudit.commands import options
+from oddsaudit.commands.auditing import shelf_of
 
 What = Annotated[str, typer.Argument(metavar="TABLE", help="A table of the results, such as ledger; or charts.")]
 Format = Annotated[
@@ -26,9 +27,6 @@ Output = Annotated[
         help="The file, or for charts the folder. Default: STUDY-TABLE.FORMAT or STUDY-charts, here.",
     ),
 ]
-Version = Annotated[
-    str | None, typer.Option("--version", metavar="VERSION", help="A version, or its start. Default: the latest.")
-]
 
 
 def export(
@@ -36,19 +34,18 @@ def export(
     what: What = "bias",
     file_format: Format = None,
     output: Output = None,
-    version: Version = None,
+    version: options.Version = None,
     workspace: options.Workspace = None,
     json: options.Json = False,
 ) -> None:
     """Write a table as CSV, Parquet or Excel, or the charts as SVG or PNG."""
     from oddsaudit.commands.terminal import Terminal
-    from oddsaudit.flows.studies import study_name, study_of
+    from oddsaudit.flows.studies import study_of
     from oddsaudit.warehouse import exporting
     from oddsaudit.warehouse.report.words import counted
-    from oddsaudit.warehouse.versions import DATABASE, Shelf
-    from oddsaudit.warehouse.workspace import Workspace
+    from oddsaudit.warehouse.versions import DATABASE
 
-    shelf, terminal = Shelf(Workspace.at(workspace), study_name(study)), Terminal(json)
+    shelf, terminal = shelf_of(study, workspace), Terminal(json)
     version = shelf.find(version)
     database = shelf.folder / version / DATABASE
     target, kind = exporting.choose_target(shelf.workspace, shelf.study, what, file_format, output)

@@ -24,7 +24,8 @@ from oddsaudit.transforms.times import microseconds
 from oddsaudit.transforms.venues.listings import IS_QUESTION, Scope, label
 from oddsaudit.warehouse import raw
 from oddsaudit.warehouse.ingest import PARSER_REVISION
-from oddsaudit.warehouse.readers.venues import PARSERS, is_too_bad, response_pages, sight
+from oddsaudit.warehouse.readers.tables import is_too_bad
+from oddsaudit.warehouse.readers.venues import PARSERS, response_pages, sight
 
 RESUME_WITHIN = 12 * HOUR  # the pages of an interrupted listing are taken up again for this long
 SETTLING = 5 * MINUTE  # venues cache their answers, so a window fetched this soon after its end is fetched again

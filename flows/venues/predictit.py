@@ -12,6 +12,7 @@ import polars as pl
 from oddsaudit.flows.venues.feed import Feed, address_of, lacks_list, now, request_of, url
 from oddsaudit.schemas.records import Input, Note
 from oddsaudit.schemas.study import Study
+from oddsaudit.transforms.display import not_a_formula
 from oddsaudit.transforms.questions import ID, VENUE
 from oddsaudit.transforms.venues.listings import idle_notes
 from oddsaudit.warehouse.catalog import Catalog
@@ -67,7 +68,6 @@ def report_vanished(
     )
     if vanished.is_empty():
         return []
-    from oddsaudit.warehouse.exporting import FORMULA
 
     # None of these names is a role, so the sheet changes nothing but what the user adds.
     sheet = vanished.select(
@@ -76,7 +76,7 @@ def report_vanished(
         wording="title",
         last_seen=pl.col("last_time").cast(pl.Datetime("us")).dt.to_string("%Y-%m-%d %H:%M UTC"),
         **dict.fromkeys(("outcome", "scheduled", "resolved_at"), pl.lit(None, pl.String)),
-    ).with_columns(pl.col("question", "market", "wording").str.replace(FORMULA, "'${1}"))
+    ).with_columns(not_a_formula(pl.col("question", "market", "wording")))
     stem = "".join(letter if letter.isalnum() else "-" for letter in source.name)[:80]
     path = _save(
         workspace, workspace.root / "sheets" / study.name, f"{stem}-vanished", sheet.write_csv(include_bom=True)

@@ -20,7 +20,8 @@ from oddsaudit.warehouse.engine import connect
 from oddsaudit.warehouse.raw import checked_blob
 from oddsaudit.warehouse.readers.files import naming
 from oddsaudit.warehouse.readers.payloads import JsonPages
-from oddsaudit.warehouse.readers.venues import PARSERS, is_too_bad
+from oddsaudit.warehouse.readers.tables import is_too_bad
+from oddsaudit.warehouse.readers.venues import PARSERS
 from oddsaudit.warehouse.workspace import Workspace
 
 BATCH_ROWS = 250_000

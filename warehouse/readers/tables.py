@@ -61,6 +61,10 @@ def table_facts(paths: Sequence[Path], names: Sequence[str], shape: Shape, scrat
     _refuse_bad_files(rejects, rows_of_file, names, BAD_SHARE)
 
 
+def is_too_bad(rejected: float, rows: int, share: float = BAD_SHARE) -> bool:
+    return rejected > 0 and (rejected >= rows or rejected > max(BAD_ROWS, share * rows))
+
+
 def _refuse_bad_files(
     rejects: list[pl.DataFrame], rows_of_file: Counter[int], names: Sequence[str], share: float
 ) -> None:
@@ -68,7 +72,7 @@ def _refuse_bad_files(
     every = pl.concat([pl.DataFrame(schema={"share_of_row": pl.Float64}), *rejects], how="diagonal")
     for (file,), bad in every.sort("file", "line").group_by("file", maintain_order=True):
         count, rows = round(float(bad["share_of_row"].fill_null(1).sum()), 6), rows_of_file[file]
-        if count >= rows or count > max(BAD_ROWS, share * rows):
+        if is_too_bad(count, rows, share):
             examples = "".join(
                 f"\n  {f'line {line}' if line else 'a row of `sql`'}: {reason}"
                 for line, reason in bad.select("line", "reason").head(3).rows()

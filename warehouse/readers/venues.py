@@ -20,7 +20,7 @@ from oddsaudit.warehouse.engine import connect
 from oddsaudit.warehouse.raw import checked_blob
 from oddsaudit.warehouse.readers.files import naming
 from oddsaudit.warehouse.readers.payloads import JsonPages, Page, json_text
-from oddsaudit.warehouse.readers.tables import BAD_ROWS, BAD_SHARE
+from oddsaudit.warehouse.readers.tables import is_too_bad
 from oddsaudit.warehouse.workspace import Workspace
 
 BATCH_CHARACTERS = 24 << 20
@@ -98,11 +98,6 @@ def response_facts(workspace: Workspace, source: Source, inputs: Sequence[Input]
         sighted = sight(parser.sightings, pages, None)
         chosen = Scope.of(source).choose(parser.link(sighted.changes))
         yield listing_facts(chosen, sighted.read, source, withheld_in(workspace, inputs))
-
-
-def is_too_bad(rejected: int, rows: int) -> bool:
-    """Past this, the fault is in the format and not in the rows."""
-    return rejected > 0 and (rejected >= rows or rejected > max(BAD_ROWS, BAD_SHARE * rows))
 
 
 def refuse_bad_files(rejects: pl.DataFrame, rows_of_file: Counter[int], inputs: Sequence[Input]) -> None:

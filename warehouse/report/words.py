@@ -6,6 +6,7 @@ from datetime import date
 from typing import Any
 
 from oddsaudit.schemas.horizons import Horizon
+from oddsaudit.transforms.display import counted as counted
 
 Row = Mapping[str, Any]
 
@@ -68,10 +69,6 @@ def interval(row: Row, name: str) -> str:
 def estimate(row: Row, name: str) -> str:
     """For a table: +1.0 (−7.9 to +10.0)."""
     return NOTHING if row[name] is None else f"{figure(name, row[name])} ({interval(row, name)})"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def named(name: str) -> str:
