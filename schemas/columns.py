@@ -9,7 +9,7 @@ from oddsaudit.schemas.units import OUTCOMES, PRICE_RULES, STATUSES, VERDICTS, W
 INSTANT = pl.Datetime("us", "UTC")
 STATUS = pl.Enum(list(STATUSES))
 OUTCOME = pl.Enum(OUTCOMES)
-ADJUSTMENT = pl.Enum(["filled", "rescaled"])
+ADJUSTMENT = pl.Enum(["filled", "rescaled", "before_halt"])
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,10 @@ COLUMNS: dict[str, Column] = {
     "status": label(
         "The first that applies. " + " ".join(f"{name}: {when}." for name, when in STATUSES.items()), tuple(STATUSES)
     ),
-    "adjustment": text("filled (1 - the other side's p) or rescaled (to sum to 1); null for a price as quoted."),
+    "adjustment": text(
+        "filled (1 - the other side's p), rescaled (to sum to 1) or before_halt (the first quote near the cutoff, in a "
+        "source whose markets halt); null for the last price as quoted."
+    ),
     "reason": text("Why the row was rejected or excluded; else, why the study overrode something of its question."),
     "source": text("The study's source that the row came from; null for a control."),
     "file": text("The file or request that the row came from."),

@@ -38,10 +38,14 @@ class Parsing(Section):
     decimal: Literal[".", ","] | None = None
     timezone: Zone = "UTC"
     day_first: bool | None = None
+    year_first: bool | None = None
     repeated_hour: Literal["earliest", "latest"] | None = None
     columns: dict[str, Texts] = {}
     set: dict[str, Text] = {}
     wide: dict[str, str | dict[str, str]] | list[str] = {}
+    sides: dict[str, str | dict[str, str]] = {}
+    odds: Literal["decimal", "american", "fractional"] | None = None
+    outcomes: dict[str, Text] = {}
     scale: float = Field(1, gt=0)
     missing: Texts = []
     sql: str | None = None
@@ -132,6 +136,8 @@ class Source(Table):
     namespace: Name | None = None
     questions: Annotated[list[QuestionTable], BeforeValidator(as_list)] = []
     covers_all_answers: bool | None = None
+    halts: bool | None = None
+    prices_are_forecasts: bool = False
     max_age: Age | None = None
     max_spread: Probability | None = None
 

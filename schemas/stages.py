@@ -35,7 +35,9 @@ QUOTES = {
     "bid": _price("The best bid. 0 marks a book seen with no bid; null, a row that says nothing of it."),
     "ask": _price("The best ask. 1 marks a book seen with no ask; null, a row that says nothing of it."),
     "volume": Column(pl.Int64, "Traded in this row's period.", within=(0, 10**18)),
-    "sequence": Column(pl.Int64, "Orders a venue's rows within one instant: the greatest is the latest."),
+    "sequence": Column(pl.Int64, "Orders the rows of one instant: the greatest is the latest."),
+    "trade_id": Column(pl.Int64, "A hash of the trade's id. Rows that differ in it are two trades, in any files."),
+    "other_cells": Column(pl.Int64, "A hash of the row's other cells, which tells look-alike fills of one file apart."),
     **ORIGIN,
 }
 QUESTIONS = {

@@ -36,6 +36,9 @@ CAVEATS: dict[tuple[str, bool], str] = {
     "100 contracts, which was not known at the cutoffs.",
 }
 
+# Quotes that stand until they change, so that only a `max_age` that the study sets can make them stale.
+STANDING: dict[tuple[str, bool], tuple[str, ...]] = {("kalshi", True): ("book",)}
+
 LABEL_KEYS = ("category", "series", "tag", "ids")
 NARROWING_KEYS = (*LABEL_KEYS, "since", "until")
 LIVE_KEYS = ("base_url", "rate")

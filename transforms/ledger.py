@@ -51,6 +51,8 @@ class Ledger:
     series: pl.DataFrame  # series, forecaster, horizon, price_rule
     questions: pl.DataFrame
     controls: list[str]
+    from_close: frozenset[int] = frozenset()  # the series whose horizon counts from the close: they get no verdict
+    knew_results: frozenset[int] = frozenset()  # those whose prices are results: no verdict, and never compared
 
     @cached_property
     def starts(self) -> list[int]:

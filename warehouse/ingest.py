@@ -29,12 +29,12 @@ from oddsaudit.warehouse.steps import Result, Steps
 from oddsaudit.warehouse.workspace import Workspace
 
 # Raise this whenever the same bytes and keys would give other facts: every lake then rebuilds itself from raw/.
-PARSER_REVISION = 2
+PARSER_REVISION = 3
 # Small files share a part. A bundle ends after a file whose hash says so, so a new file disturbs only its own bundle.
 LARGE_FILE, BUNDLE_BYTES, FILES_PER_BUNDLE = 4 << 20, 16 << 20, 128
 # Each bundle of a dump's trades reads all of its markets again, so these are far larger.
 DUMP_BUNDLE_BYTES = 1 << 30
-INHERITED = ("encoding", "timezone", "decimal", "day_first", "repeated_hour", "missing")
+INHERITED = ("encoding", "timezone", "decimal", "day_first", "year_first", "repeated_hour", "missing", "outcomes")
 
 
 @dataclass(frozen=True)
