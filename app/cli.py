@@ -9,14 +9,14 @@ from typing import Annotated
 
 import typer
 
-from oddsaudit.commands import auditing, exporting, matching, running, starting
+from oddsaudit.commands import auditing, drafting, exporting, matching, running, starting
 from oddsaudit.schemas.errors import AuditError
 
 app = typer.Typer(
     name="oddsaudit", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 for command in (
-    *(running.demo, starting.score, starting.init, running.run, running.backfill, running.schedule),
+    *(running.demo, starting.score, drafting.init, running.run, running.backfill, running.schedule),
     *(
         auditing.versions,
         auditing.diff,
