@@ -28,7 +28,7 @@ class Horizon:
     """The rule that says when to look."""
 
     label: str
-    anchor: Literal["scheduled", "opened", "fixed", "given"]
+    anchor: Literal["scheduled", "opened", "closed", "fixed", "given"]
     length: int = 0
 
     @property
@@ -41,6 +41,8 @@ class Horizon:
             return cls(label, "given")
         if label.startswith("open+"):
             return cls(label, "opened", span(label.removeprefix("open+")))
+        if label.startswith("close-"):
+            return cls(label, "closed", span(label.removeprefix("close-")))
         if re.match(r"\d{4}-\d\d-\d\d", label):
             datetime.fromisoformat(label)
             return cls(label, "fixed")
@@ -48,5 +50,5 @@ class Horizon:
             return cls(label, "scheduled", span(label))
         raise ValueError(
             f"'{label}' is not a horizon: write a span before the scheduled time (90m, 36h, 7d), "
-            "a span after opening (open+7d), or an instant (2024-11-04T12:00Z)"
+            "a span after opening (open+7d) or before the close (close-7d), or an instant (2024-11-04T12:00Z)"
         )

@@ -1,5 +1,7 @@
 import os
+import runpy
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -39,3 +41,14 @@ def lab(tmp_path):
 def prefect_url(tmp_path_factory):
     with prefect_server(tmp_path_factory.mktemp("prefect-server")) as url:
         yield url
+
+
+@pytest.fixture(scope="session")
+def method(shared):
+    """The formulas in plain numpy, as a witness."""
+    return SimpleNamespace(**runpy.run_path(shared / "method.py"))
+
+
+@pytest.fixture(scope="session")
+def fair_markets(shared):
+    return SimpleNamespace(**runpy.run_path(shared / "cases/fair_markets.py"))

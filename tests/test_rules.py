@@ -85,14 +85,14 @@ def test_an_empty_side_is_missing_and_no_older_book_stands_in(lab):
 def test_two_prices_for_the_instant_picked_conflict(lab, second_file, monkeypatch):
     monkeypatch.setattr("oddsaudit.warehouse.ingest.LARGE_FILE", 0)
     header = "question,time,last,volume,outcome\n"
-    first = "two,2024-03-19T02:00Z,.4,1,1\nsame,2024-03-19T02:00Z,.4,3,1\nold,2024-03-19T01:00Z,.1,1,1\n"
+    first = "two,2024-03-19T02:00Z,.4,,1\nsame,2024-03-19T02:00Z,.4,3,1\nold,2024-03-19T01:00Z,.1,1,1\n"
     second = "two,2024-03-19T02:00Z,.5,1,1\nsame,2024-03-19T02:00Z,.4,3,1\nold,2024-03-19T01:00Z,.2,1,1\n"
     lab.write("quotes.csv", header + first)
     lab.write(
         second_file, header + (first if second_file == "quotes.csv" else "") + second + "old,2024-03-19T03:00Z,.3,1,1"
     )
     assert by_question(lab.picks(path="quotes*.csv", source=NOON), "status", "p", "volume") == {
-        "two": ("conflict", None, 2),
+        "two": ("conflict", None, 1),
         "same": ("scored", 0.4, 3),
         "old": ("scored", 0.3, 3),
     }
@@ -293,3 +293,10 @@ def test_a_blank_event_never_joins_one_that_has_its_id(lab):
 def test_an_as_of_in_the_future_makes_nothing_due(lab):
     quotes = "question,last,scheduled,outcome\na,.5,2900-01-01,1\n"
     assert one(lab.picks(quotes, top="", options={"as_of": "2999-01-01"}))["status"] == "not_due"
+
+
+def test_an_excluded_event_does_not_stop_the_rescaling(lab):
+    quotes = "question,event,probability,outcome\na1,a,0.6,1\na2,a,0.2,0\nb1,b,0.6,0\nb2,b,0.5,0\n"
+    exclusion = '[[exclusions]]\nwhere = { event = "b" }\nreason = "A bad row."'
+    picks = lab.picks(quotes, top="rescale_sides = true", tail=exclusion)
+    assert by_question(picks.filter(status="scored"), "p") == {"a1": 0.75, "a2": 0.25}

@@ -9,6 +9,7 @@ import polars as pl
 from oddsaudit.schemas.tables import SERIES
 
 ADDED, REMOVED, RULE = "question added", "question removed", "rule changed"
+WAIT = "wait before a halt changed"
 
 
 def _old(name: str) -> pl.Expr:
@@ -23,11 +24,12 @@ def _differs(*names: str) -> pl.Expr:
     return pl.any_horizontal(_old(name).ne_missing(_new(name)) for name in names)
 
 
-def attribute(changed: pl.DataFrame, figures: pl.DataFrame, only_rules_changed: bool) -> pl.DataFrame:
+def attribute(changed: pl.DataFrame, figures: pl.DataFrame, only_rules_changed: bool, wait_moved: bool) -> pl.DataFrame:
     """One row per changed pair and cause.
 
     `figures` has each series' `n`, `bias_pp` and `brier`, each `_before` and `_after`.
-    `only_rules_changed` says that the study differs and the inputs do not.
+    `only_rules_changed` says that the study differs and the inputs do not; `wait_moved`, that a source whose markets
+    halt is read with another wait.
     """
     was, is_now = _old("status").eq_missing("scored"), _new("status").eq_missing("scored")
 
@@ -35,6 +37,7 @@ def attribute(changed: pl.DataFrame, figures: pl.DataFrame, only_rules_changed: 
         return pl.lit(RULE if only_rules_changed else cause)
 
     either = pl.concat_list(_old("status"), _new("status"))
+    by_wait = pl.concat_list(_old("adjustment"), _new("adjustment")).list.contains("before_halt") & wait_moved
     entered_or_left = (
         pl.when(_old("status").is_null()).then(unless_rules(ADDED))
         .when(_new("status").is_null()).then(unless_rules(REMOVED))
@@ -45,11 +48,13 @@ def attribute(changed: pl.DataFrame, figures: pl.DataFrame, only_rules_changed: 
         .when(_differs("outcome") & (_new("status") != "not_due")).then(pl.lit("outcome voided or restored"))
         .when(_differs("cutoff") | either.list.contains("already_known")).then(unless_rules("time corrected"))
         .when(_old("status") == "not_due").then(pl.lit("newly due"))
+        .when(by_wait).then(unless_rules(WAIT))
         .when(_differs("adjustment") | ~_differs("p", "quoted_at", "spread")).then(pl.lit(RULE))
         .otherwise(unless_rules("price revised"))
     )  # fmt: skip
     repriced = (
         pl.when(_differs("cutoff")).then(unless_rules("time corrected"))
+        .when(by_wait).then(unless_rules(WAIT))
         .when(_differs("adjustment")).then(pl.lit(RULE))
         .otherwise(unless_rules("price revised"))
     )  # fmt: skip

@@ -13,7 +13,7 @@ from oddsaudit.transforms.times import is_bare_date
 
 MENDS = {
     "conflict": "usually the question's id lacks a column, or the forecaster's column is not mapped",
-    "no_schedule": 'map a `scheduled` column, or add set = { scheduled = "2024-11-05" }',
+    "no_schedule": 'map a `scheduled` column, or add set = { scheduled = "2024-11-05" }; close-7d needs `resolved_at`',
     "no_quote": "check the horizons against the times or labels of the quotes",
     "no_price": "check `price` against the columns that the table has",
     "stale": "raise `max_age` if old quotes should count",
@@ -28,10 +28,15 @@ def status_counts(ledger: Ledger) -> pl.DataFrame:
 def refuse_without_pairs(ledger: Ledger, study: Study) -> None:
     """With no pair, fail unless all that is missing is time. Controls do not count: they always have a price."""
     real = ledger.series.filter(~pl.col("forecaster").is_in(ledger.controls))["series"]
-    counts = (
-        status_counts(ledger).filter(pl.col("series").is_in(real.implode())).group_by("status").sum().sort("status")
-    )
-    rows = dict(counts.select("status", "rows").rows())
+    counts = status_counts(ledger).filter(pl.col("series").is_in(real.implode()))
+    if ledger.knew_results and ledger.knew_results.issuperset(counts.filter(SCORED)["series"]):
+        raise AuditError(
+            "The prices match the outcomes too well to be forecasts: they were probably taken after the results were "
+            "known, as a listing of settled markets has them. Nothing was published. Use prices from before the "
+            "result, with the `time` at which each was quoted, and map `resolved_at`. If they truly are forecasts, "
+            "set prices_are_forecasts = true on the source (`score`: --prices-are-forecasts)."
+        )
+    rows = dict(counts.group_by("status").agg(pl.sum("rows")).sort("status").rows())
     if not rows.keys() & {"scored", "not_due", "pending"}:
         fates = "".join(
             f"\n  {count:,} {status}: {STATUSES[status]}" + (f"; {MENDS[status]}" if status in MENDS else "")

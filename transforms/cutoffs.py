@@ -4,8 +4,10 @@ import polars as pl
 
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.horizons import Horizon, span
+from oddsaudit.schemas.sources import Source
 from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.units import DAY
+from oddsaudit.schemas.venues import STANDING
 from oddsaudit.transforms.times import from_wall_clock, is_bare_date, one_instant, wall_clock
 
 
@@ -24,6 +26,8 @@ def cutoffs(questions: pl.DataFrame, horizon: Horizon, study: Study) -> pl.Serie
         for place, source in enumerate(study.sources if horizon.counts_days else []):
             by_calendar = from_wall_clock(wall_clock(opened, source.timezone) + horizon.length, source.timezone)
             cutoff = pl.when(pl.col("source") == place, is_bare_date(opened)).then(by_calendar).otherwise(cutoff)
+    elif horizon.anchor == "closed":
+        cutoff = pl.col("resolved_at") - horizon.length
     elif horizon.anchor == "fixed":
         in_each_zone = [one_instant(horizon.label, source, "horizons")[0] for source in study.sources]
         cutoff = pl.lit(pl.Series(in_each_zone, dtype=pl.Int64)).gather(pl.col("source"))
@@ -45,12 +49,23 @@ def due_times(questions: pl.DataFrame, cutoff: pl.Series, horizon: Horizon, stud
     """When each question may be scored: never before its schedule, and with none, after the follow-up span."""
     if horizon.anchor in ("scheduled", "given"):
         return questions["scheduled"]
+    if horizon.anchor == "closed":
+        return questions["resolved_at"]
     due = pl.when(pl.col("scheduled").is_null()).then(cutoff + span(study.follow_up))
     return questions.select(due.otherwise(pl.max_horizontal("scheduled", cutoff))).to_series()
 
 
+def max_age(study: Study, source: Source, horizon: Horizon, kind: str) -> int | None:
+    """How old a trade or a book may be at the cutoff; None for no limit."""
+    if setting := source.max_age or study.max_age:
+        return None if setting == "none" else span(setting)
+    if kind in STANDING.get((source.kind, source.is_live), ()):
+        return None
+    return default_max_age(horizon)
+
+
 def default_max_age(horizon: Horizon) -> int:
-    return max(DAY, horizon.length // 10 if horizon.anchor == "scheduled" else 0)
+    return max(DAY, horizon.length // 10 if horizon.anchor in ("scheduled", "closed") else 0)
 
 
 def _refuse_hours_before_a_date(questions: pl.DataFrame, horizon: Horizon) -> None:

@@ -14,9 +14,9 @@ from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.horizons import Horizon, span
 from oddsaudit.schemas.stages import COMPACT_LEDGER
 from oddsaudit.schemas.study import Study
-from oddsaudit.schemas.units import CERTAIN, NEVER, NO_TIME, STATUSES, PriceRule
+from oddsaudit.schemas.units import ALWAYS, CERTAIN, NEVER, NO_TIME, STATUSES, PriceRule
 from oddsaudit.transforms import cells
-from oddsaudit.transforms.cutoffs import days_before, default_max_age, due_times
+from oddsaudit.transforms.cutoffs import days_before, due_times, max_age
 from oddsaudit.transforms.overrides import ROW_COLUMNS, column_called, matches
 from oddsaudit.transforms.picks import KIND_OF_RULE, Kind
 from oddsaudit.transforms.plan import Plan
@@ -77,7 +77,9 @@ def build_ledger(study: Study, plan: Plan, picks: Picks, as_of: int) -> Ledger:
     for number, horizon in enumerate(plan.horizons):
         slots = slice(number * len(plan.entries), (number + 1) * len(plan.entries))
         cutoff = pl.Series(plan.cutoffs[:, number]).replace(NEVER, None)
+        before_halt = None if plan.before_halt is None else pl.Series(plan.before_halt[:, number])
         at_horizon = entries.with_columns(
+            before_halt=pl.lit(ALWAYS) if before_halt is None else _padded(before_halt, len(entries)),
             cutoff=cutoff.gather(entries[ID]),
             due_at=due_times(plan.questions, cutoff, horizon, study).gather(entries[ID]),
             has_quote=_padded(pl.Series(picks.has_quote[slots]), len(entries)),
@@ -99,7 +101,10 @@ def build_ledger(study: Study, plan: Plan, picks: Picks, as_of: int) -> Ledger:
         raise CheckError("the ledger", "it lacks a row for some question, horizon or price rule")
     labels = product([horizon.label for horizon in plan.horizons], study.price, forecasters)
     series = pl.DataFrame(list(labels), schema=["horizon", "price_rule", "forecaster"], orient="row")
-    return Ledger(rows, series.with_row_index("series"), plan.questions, list(study.controls))
+    series = series.with_row_index("series")
+    closed = [horizon.label for horizon in plan.horizons if horizon.anchor == "closed"]
+    from_close = frozenset(series.filter(pl.col("horizon").is_in(closed))["series"])
+    return Ledger(rows, series, plan.questions, list(study.controls), from_close)
 
 
 def _places(picked: pl.DataFrame, slots: int) -> pl.Series:
@@ -161,6 +166,7 @@ def _judge(block: pl.DataFrame, study: Study, horizon: Horizon, rule: PriceRule,
     bid, ask, cutoff, outcome = pl.col("bid"), pl.col("ask"), pl.col("cutoff"), pl.col("outcome")
     # Until a cutoff comes, the quote before it is not final.
     has_come = (cutoff <= as_of).fill_null(True)
+    is_open = (outcome == "pending") & (horizon.anchor == "closed")
     readable = has_come & ~pl.col("conflict").fill_null(False)
     prices = {"last": pl.col("last"), "mid": (bid + ask) // 2, "bid": bid, "ask": ask}
     spreads = [study.max_spread if source.max_spread is None else source.max_spread for source in study.sources]
@@ -168,8 +174,8 @@ def _judge(block: pl.DataFrame, study: Study, horizon: Horizon, rule: PriceRule,
     conditions = {
         "excluded": pl.col("exclusion").is_not_null(),
         "conflict": pl.col("schedule_conflict") | pl.col("outcome_conflict") | (has_come & pl.col("conflict")),
-        "no_schedule": cutoff.is_null() & pl.col("needs_cutoff"),
-        "not_due": (pl.col("due_at") > as_of) | ~has_come,
+        "no_schedule": cutoff.is_null() & pl.col("needs_cutoff") & ~is_open,
+        "not_due": (pl.col("due_at") > as_of) | ~has_come | is_open,
         "void": outcome == "void",
         "partial": outcome == "partial",
         # An outcome with no time counts from its scheduled time, which a horizon of 0m is taken to precede.
@@ -179,7 +185,7 @@ def _judge(block: pl.DataFrame, study: Study, horizon: Horizon, rule: PriceRule,
         ),
         "no_quote": ~pl.coalesce("has_quote", pl.col("control").is_not_null()),
         "no_price": pl.col("p").is_null(),
-        "stale": pl.col("quoted_at") < _oldest_fresh(block, study, horizon),
+        "stale": (pl.col("quoted_at") < _oldest_fresh(block, study, horizon, rule)) | (pl.col("before_halt") == NEVER),
         "wide_spread": ~(ask - bid).is_between(0, max_spread) & (rule != "last"),
         "pending": outcome == "pending",
         "scored": pl.lit(True),
@@ -198,7 +204,9 @@ def _judge(block: pl.DataFrame, study: Study, horizon: Horizon, rule: PriceRule,
             ask=pl.when(readable & (ask < CERTAIN)).then(ask),
             y=pl.when(outcome.is_in(["yes", "no"]) & ~pl.col("outcome_conflict")).then(outcome == "yes").cast(pl.Int8),
             needs_cutoff=needs_cutoff,
-            adjustment=pl.lit(None, ADJUSTMENT),
+            adjustment=pl.when(has_come, pl.col("before_halt").is_between(NEVER, ALWAYS, "none")).then(
+                pl.lit("before_halt", ADJUSTMENT)
+            ),
         )
         .with_columns(p=pl.coalesce(prices[rule], "control"))
         .with_columns(status=pl.coalesce(pl.when(conditions[name]).then(pl.lit(name, STATUS)) for name in STATUSES))
@@ -207,12 +215,11 @@ def _judge(block: pl.DataFrame, study: Study, horizon: Horizon, rule: PriceRule,
     )
 
 
-def _oldest_fresh(block: pl.DataFrame, study: Study, horizon: Horizon) -> pl.Expr:
+def _oldest_fresh(block: pl.DataFrame, study: Study, horizon: Horizon, rule: PriceRule) -> pl.Expr:
     """The earliest quote that is not stale. Across a change of clocks, the day before is still a day old."""
     oldest = pl.lit(None, pl.Int64)
     for place, source in enumerate(study.sources):
-        if (setting := source.max_age or study.max_age) != "none":
-            age = span(setting) if setting else default_max_age(horizon)
+        if (age := max_age(study, source, horizon, KIND_OF_RULE[rule])) is not None:
             earliest = pl.col("cutoff") - age
             if age % span("1d") == 0:
                 earliest = pl.min_horizontal(earliest, days_before(block, pl.col("cutoff"), age))

@@ -12,9 +12,11 @@ from oddsaudit.schemas.units import QUESTION_TEXTS
 from oddsaudit.transforms import cells
 from oddsaudit.transforms.mapping import RESERVED, extra_name, plain
 from oddsaudit.transforms.questions import ID
+from oddsaudit.transforms.spelling import as_numbers, folded, one_spelling
 from oddsaudit.transforms.times import one_instant
 
 TEXT_COLUMNS = ("namespace", "question", *QUESTION_TEXTS)
+IDS = ("namespace", "question", "event", "source")
 SETTLED = ("outcome", "resolved_at")
 ROW_COLUMNS = ("forecaster", "horizon", "price_rule", "source")
 
@@ -44,10 +46,27 @@ def column_called(name: str, study: Study, questions: pl.DataFrame, place: str, 
 
 
 def matches(where: dict[str, list[str]]) -> pl.Expr:
-    """An empty string matches a blank."""
-    return pl.all_horizontal(
-        pl.col(name).cast(pl.String).fill_null("").is_in([value.strip() for value in values])
-        for name, values in where.items()
+    """An empty string matches a blank. Ids must match exactly, and other text in any case."""
+
+    def holds(name: str, values: list[str]) -> pl.Expr:
+        found, wanted = pl.col(name).cast(pl.String).fill_null(""), pl.lit(pl.Series([v.strip() for v in values]))
+        return found.is_in(wanted.implode()) if name in IDS else folded(found).is_in(folded(wanted).implode())
+
+    return pl.all_horizontal(holds(name, values) for name, values in where.items())
+
+
+def labels_named(study: Study) -> set[str]:
+    """The columns whose values name segments."""
+    return {"side", "category", "cycle", *(extra_name(name) for name in chain(*study.splits or []))}
+
+
+def with_numbers(questions: pl.DataFrame, study: Study) -> pl.DataFrame:
+    """The sources' own numeric columns as numbers, once the study's rules have read them as typed."""
+    tables = [table for source in study.sources for table in (source, *source.questions)]
+    ids = {extra_name(name) for table in tables for role in IDS for name in table.columns.get(role, [])}
+    missing = [marker for table in tables for marker in table.missing]
+    return questions.with_columns(
+        as_numbers(questions[name], missing) for name in extra_columns(questions) if name not in ids
     )
 
 
@@ -76,6 +95,10 @@ def apply_overrides(
                     resolutions = _set(resolutions, rows.gather(resolutions[ID]), settings)
                 else:
                     questions = _set(questions, rows, settings)
+    if study.overrides:
+        questions = questions.with_columns(
+            map(one_spelling, questions.select(labels_named(study) & {*questions.columns}))
+        )
     return _with_events(questions), resolutions, matched
 
 

@@ -8,8 +8,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from oddsaudit.schemas.stages import QUOTES, empty, filled_out
-from oddsaudit.schemas.units import ALWAYS, NEVER, PriceRule
+from oddsaudit.schemas.units import ALWAYS, NEVER, PRICES, PriceRule
 from oddsaudit.transforms.runs import rows_of_kind
+from oddsaudit.transforms.trades import with_sweep_prices
 
 Integers = NDArray[np.int64]
 Kind = Literal["trade", "book"]
@@ -75,8 +76,7 @@ def pick_in_run(rows: pl.DataFrame, wanted: pl.DataFrame, kinds: Iterable[Kind])
         else:
             asked, taken = _latest_rows(time[places], np.searchsorted(places, start), np.searchsorted(places, end))
             taken = places[taken]
-        picked = rows.drop("volume", strict=False)[taken]
-        found.append(picked.with_columns(cell=wanted["cell"][asked], kind=pl.lit(kind, KIND)))
+        found.append(rows[taken].with_columns(cell=wanted["cell"][asked], kind=pl.lit(kind, KIND)))
     if "volume" in rows.columns:
         known = np.append(0, np.cumsum(rows["volume"].is_not_null().to_numpy()))
         # The running sum may wrap around, but its differences are still exact.
@@ -84,6 +84,15 @@ def pick_in_run(rows: pl.DataFrame, wanted: pl.DataFrame, kinds: Iterable[Kind])
         so_far = wanted.select("cell", kind=pl.lit("volume", KIND), volume=traded[end] - traded[start])
         found.append(so_far.filter(pl.Series(known[end] > known[start])))
     return pl.concat(found, how="diagonal")
+
+
+def first_quotes(rows: pl.DataFrame, wanted: pl.DataFrame) -> pl.DataFrame:
+    """For each wanted cell that has one, the `time` of the first quote later than `after` and not past the cutoff."""
+    places = rows_of_kind(rows, "quote").arg_true().to_numpy()
+    time = rows["time"].to_numpy()[places]
+    start, stop = (np.searchsorted(places, wanted[name].to_numpy()) for name in ("start", "stop"))
+    first, end = (search(time, start, stop, wanted[name].to_numpy()) for name in ("after", "cutoff"))
+    return pl.DataFrame({"cell": wanted["cell"].filter(first < end), "time": time[first[first < end]]})
 
 
 def _latest_rows(time: Integers, start: Integers, end: Integers) -> tuple[Integers, Integers]:
@@ -120,7 +129,7 @@ def latest_picks(candidates: Iterable[pl.DataFrame], slots: int, kind: Kind) -> 
     winners = [unbeaten(frame) for frame in winners]
     picks = pl.concat([pl.DataFrame(schema={"slot": pl.UInt32}), *winners], how="diagonal")
     del winners
-    picks = filled_out(picks, {name: QUOTES[name] for name in QUOTES if name not in ("volume", "sequence")})
+    picks = filled_out(picks, {name: QUOTES[name] for name in ("time", *PRICES, "file", "line")})
     picks = picks.with_columns(conflict=False)
     slot = picks["slot"].to_numpy()
     tied = pl.Series((np.bincount(slot, minlength=slots) > 1)[slot])
@@ -130,6 +139,7 @@ def latest_picks(candidates: Iterable[pl.DataFrame], slots: int, kind: Kind) -> 
 def _break_ties(tied: pl.DataFrame, kind: Kind) -> pl.DataFrame:
     if "sequence" in tied.columns:
         tied = tied.filter(pl.col("sequence").eq_missing(pl.col("sequence").max().over("slot")))
+    tied = with_sweep_prices(tied, "slot") if kind == "trade" else tied
     price = pl.col("last") if kind == "trade" else pl.struct("bid", "ask")
     return (
         tied.with_columns(conflict=price.n_unique().over("slot") > 1)

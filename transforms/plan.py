@@ -16,6 +16,7 @@ from oddsaudit.transforms.picks import Integers
 from oddsaudit.transforms.questions import ID
 from oddsaudit.transforms.runs import stably_by
 from oddsaudit.transforms.sides import event_numbers
+from oddsaudit.transforms.spelling import one_spelling
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,9 @@ class Plan:
     forecasters: list[str]  # in name order
     entries: pl.DataFrame  # forecaster (a place in `forecasters`), question_id, source; in that order
     index: pl.DataFrame  # the index of every run, one after another, with `run`, `entry` and `horizon` (its label's)
+    # Where a source halts, the time of the first quote within the wait, for each entry and horizon: it stands in for
+    # the cutoff. NEVER where there is no such quote, and ALWAYS for other sources.
+    before_halt: Integers | None = None
 
     @property
     def slots(self) -> int:
@@ -40,6 +44,9 @@ class Plan:
             label = index["horizon"].fill_null(-2).to_numpy()[:, None]
             own = np.where(asked == NEVER, hidden_after, asked)
             asked = np.where(label == -2, asked, np.where(label == np.arange(len(self.horizons)), own, NEVER))
+        if self.before_halt is not None:
+            first = self.before_halt[index["entry"].to_numpy()]
+            asked = np.where(first == NEVER, asked, np.minimum(asked, first))
         return asked
 
     def slots_of(self, index: pl.DataFrame, cells: Integers) -> Integers:
@@ -100,7 +107,8 @@ def make_plan(study: Study, questions: pl.DataFrame, index: pl.DataFrame) -> Pla
     unquoted = questions.select("source").with_row_index(ID).filter(pl.Series(~quoted))
     listed = pl.concat([index.select(ID, "source", "forecaster"), unquoted], how="diagonal")
     source_names = pl.Series([source.name for source in study.sources], dtype=pl.Categorical)
-    named = listed["forecaster"].fill_null(source_names.gather(listed["source"]))
+    compared = [name for comparison in study.comparisons for name in comparison.forecasters]
+    named = one_spelling(listed["forecaster"], compared).fill_null(source_names.gather(listed["source"]))
     forecasters = sorted(named.unique().to_list())
     forecaster = named.cast(pl.Enum(forecasters)).to_physical().to_numpy().astype(np.int64)
 

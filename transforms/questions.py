@@ -8,6 +8,7 @@ from oddsaudit.schemas.columns import INSTANT, OUTCOME
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.records import Note
 from oddsaudit.schemas.stages import QUESTIONS
+from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.units import QUESTION_TEXTS
 
 ID = "question_id"
@@ -49,6 +50,21 @@ def describe_questions(
 
     questions = ids.with_columns(**columns)
     return _left_join(questions, _schedules(facts)).with_columns(pl.col("schedule_conflict").fill_null(False)), notes
+
+
+def refuse_two_titles(ids: pl.DataFrame, facts: pl.DataFrame, study: Study) -> None:
+    """In one source's tables, two titles under one id are probably two questions. A venue may reword its own."""
+    titled = facts.select(ID, "source", "precedence", "title").filter(pl.col("precedence") != VENUE).drop_nulls()
+    letters = pl.col("title").str.to_lowercase().str.replace_all(r"[\s'\"’“”?!]+|\.$", "")
+    twins = _split_repeats(titled)[1].filter(letters.n_unique().over(ID, "source", "precedence") > 1)
+    for question, source, *_ in twins.sort(ID, "source").head(1).rows():
+        titles = twins.filter(question_id=question, source=source)["title"].sort()
+        raise AuditError(
+            f"Source '{study.sources[source].name}': the id '{ids['question'][question]}' has two titles, "
+            f"'{titles[0]}' and '{titles[-1]}'. If they are two questions, make the id compound, as in "
+            'columns = { question = ["id", "title"] }. If one was only reworded, leave `title` unmapped: '
+            'take it out of `columns` and add set = { title = "" }.'
+        )
 
 
 def resolve_questions(questions: pl.DataFrame, resolutions: pl.DataFrame, as_of: int) -> pl.DataFrame:

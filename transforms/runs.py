@@ -4,14 +4,16 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from oddsaudit.schemas.units import ALWAYS, PRICES
+from oddsaudit.schemas.units import ALWAYS, HOUR, NEVER
+from oddsaudit.transforms.trades import is_repeat
 
 KINDS = ("quote", "trade", "book")
 SERIES_KEYS = ("forecaster", "label", "question")
-VALUES = (*PRICES, "volume", "sequence")
 INDEX: dict[str, type[pl.DataType]] = {
     **dict.fromkeys(SERIES_KEYS, pl.String),
     **dict.fromkeys(("start", "stop", "first_time", "last_time", *(f"first_{kind}" for kind in KINDS)), pl.Int64),
+    "last_quote": pl.Int64,
+    "squared_gaps": pl.Float64,
 }
 
 
@@ -19,6 +21,7 @@ def sort_run(quotes: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The rows without exact duplicates and with `series`, a row of the index, in place of their ids; and the index.
 
     `first_quote`, `first_trade` and `first_book` are the times of a series' first row of each kind.
+    `squared_gaps` sums the squares of the hours between its quotes.
     """
     keys = [name for name in SERIES_KEYS if name in quotes.columns]
     codes = [quotes[name].to_physical().fill_null(2**32 - 1).to_numpy() for name in keys]
@@ -46,7 +49,7 @@ def sort_run(quotes: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     time = rows["time"].to_numpy()
     firsts = {f"first_{kind}": _first_times(time, start, rows_of_kind(rows, kind)) for kind in KINDS}
     ranges = {"start": start, "stop": stop, "first_time": time[start], "last_time": time[stop - 1]}
-    index = ids.with_columns(**ranges, **firsts)
+    index = ids.with_columns(**ranges, **firsts, **_pace(time, starts_series, rows_of_kind(rows, "quote")))
     rows = rows.with_columns(series=np.cumsum(starts_series, dtype=np.int32) - 1)
     return rows, pl.concat([pl.DataFrame(schema=INDEX), index], how="diagonal")
 
@@ -66,6 +69,21 @@ def _first_times(time: NDArray[np.int64], start: NDArray[np.intp], counts: pl.Se
     return time[start] if counts.all() else np.minimum.reduceat(np.where(counts, time, ALWAYS + 1), start)
 
 
+def _pace(time: NDArray[np.int64], starts_series: NDArray[np.bool_], is_quote: pl.Series) -> dict[str, pl.Series]:
+    """When each series was last quoted, and how far apart its quotes are."""
+    series = np.cumsum(starts_series, dtype=np.int32) - 1
+    count = int(series[-1]) + 1
+    if not is_quote.all():
+        time, series = time[is_quote.to_numpy()], series[is_quote.to_numpy()]
+    continues = series[1:] == series[:-1]
+    ends = np.append(np.flatnonzero(~continues), len(series) - 1)[: len(series)]
+    last_quote = np.full(count, NEVER)
+    last_quote[series[ends]] = time[ends]
+    gaps = np.diff(time) * continues / HOUR
+    squares = np.bincount(series[1:], gaps * gaps, count)
+    return {"last_quote": pl.Series(last_quote), "squared_gaps": pl.Series(squares, dtype=pl.Float64)}
+
+
 def stably_by(code: NDArray[np.uint32], order: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.uint32]]:
     """`order` sorted by the code of each of its places, ties staying as they are; and the codes in that order."""
     # numpy sorts plain integers several times faster than it argsorts, so the place rides in the low half.
@@ -76,11 +94,8 @@ def stably_by(code: NDArray[np.uint32], order: NDArray[np.intp]) -> tuple[NDArra
 
 
 def _repeats(rows: pl.DataFrame, starts_series: NDArray[np.bool_]) -> NDArray[np.int64]:
-    """The places of rows that say exactly what an earlier row of the same series and instant says."""
+    """The places of rows that only repeat another of the same series and instant."""
     time = rows["time"].to_numpy()
     continues = np.append(False, (time[1:] == time[:-1]) & ~starts_series[1:])
     tied = np.flatnonzero(continues | np.roll(continues, -1))
-    values = rows.select(name for name in VALUES if name in rows.columns)[tied]
-    instant = values.with_columns(instant=np.cumsum(~continues[tied]))
-    is_first: NDArray[np.bool_] = instant.select(pl.struct(pl.all()).is_first_distinct()).to_series().to_numpy()
-    return tied[~is_first]
+    return tied[is_repeat(rows[tied].with_columns(instant=np.cumsum(~continues[tied])), "instant").to_numpy()]

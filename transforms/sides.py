@@ -58,16 +58,19 @@ def adjust_sides(block: pl.DataFrame, questions: pl.DataFrame, study: Study) -> 
         return block
     event = event_numbers(questions)
     covered = answers_covered(questions, event, study)
-    if not (ladders := covered.filter(~pl.col("winners").is_between(pl.col("resolved").cast(pl.UInt32), 1))).is_empty():
-        name = questions["event"][ladders["event"].sort()[0]]
-        raise AuditError(
-            f"Event '{name}' has several YESes or none, so its sides do not sum to 1. "
-            "Mend `event`, set covers_all_answers = false on its source, or drop rescale_sides and fill_missing_side."
-        )
     rows = block.with_columns(event=event.gather(block[ID])).join(
         covered, on="event", how="left", maintain_order="left"
     )
     within, quoted = ("series", "event"), pl.col("source").is_not_null()
+    # An event with an excluded side is never adjusted, so it need not sum to 1.
+    is_kept = (pl.col("status") != "excluded").all().over(within)
+    ladders = rows.filter(quoted, is_kept, ~pl.col("winners").is_between(pl.col("resolved").cast(pl.UInt32), 1))
+    for first_question in ladders["event"].sort().head(1):
+        raise AuditError(
+            f"Event '{questions['event'][first_question]}' has several YESes or none, so its sides do not sum to 1. "
+            "Mend `event`, exclude it, set covers_all_answers = false on its source, "
+            "or drop rescale_sides and fill_missing_side."
+        )
     total = pl.col("p").cast(pl.Int64).filter(PRICED).sum().over(within)
     if study.fill_missing_side:
         unpriced = pl.col("status").is_in(["no_quote", "no_price", "stale", "wide_spread"])
@@ -76,7 +79,7 @@ def adjust_sides(block: pl.DataFrame, questions: pl.DataFrame, study: Study) -> 
         rows = rows.with_columns(
             pl.when(fills).then(CERTAIN - total).otherwise("p").cast(pl.Int32).alias("p"),
             pl.when(fills).then(status).otherwise("status").alias("status"),
-            pl.when(fills).then(pl.lit("filled", ADJUSTMENT)).alias("adjustment"),
+            pl.when(fills).then(pl.lit("filled", ADJUSTMENT)).otherwise("adjustment").alias("adjustment"),
             *(
                 pl.when(fills).then(pl.col(name).filter(PRICED).first().over(within)).otherwise(name).alias(name)
                 for name in ("quoted_at", "file", "line")

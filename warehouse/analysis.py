@@ -19,8 +19,11 @@ from oddsaudit.transforms.caveats import rule_notes, unchecked
 from oddsaudit.transforms.cycles import in_scope, with_cycles
 from oddsaudit.transforms.finishing import finish_table
 from oddsaudit.transforms.groups import Groups, group_questions
+from oddsaudit.transforms.halts import halt_notes, halt_waits
+from oddsaudit.transforms.hindsight import mark_prices_that_are_results, refuse_close_as_schedule
 from oddsaudit.transforms.ledger import Ledger, build_ledger
 from oddsaudit.transforms.matches import with_items
+from oddsaudit.transforms.overrides import with_numbers
 from oddsaudit.transforms.picks import KIND_OF_RULE
 from oddsaudit.transforms.plan import make_plan, unused_labels
 from oddsaudit.transforms.publishing import question_columns
@@ -28,7 +31,7 @@ from oddsaudit.transforms.questions import ID
 from oddsaudit.transforms.times import microseconds
 from oddsaudit.warehouse.catalog import load_catalog, settle_questions
 from oddsaudit.warehouse.ingest import Bundle
-from oddsaudit.warehouse.picking import pick_prices
+from oddsaudit.warehouse.picking import look_before_halts, pick_prices
 from oddsaudit.warehouse.readers.matches import read_matches
 from oddsaudit.warehouse.steps import Steps
 from oddsaudit.warehouse.workspace import Workspace
@@ -96,11 +99,15 @@ def analyse(
     wanted, narrowed = in_scope(questions, occasion.scope)
 
     groups, plan = group_questions(questions, study), make_plan(study, questions, catalog.index)
+    refuse_close_as_schedule(questions, plan.horizons, study)
+    waits = halt_waits(study, plan, now)
+    plan = look_before_halts(catalog, plan, waits)
     kinds = sorted({KIND_OF_RULE[rule] for rule in study.price})
     picks = pick_prices(workspace, study.name, catalog, plan, kinds, now if occasion.as_of_given else ALWAYS, steps)
-    ledger = build_ledger(study, plan, picks, now)
+    ledger = replace(build_ledger(study, plan, picks, now), questions=with_numbers(questions, study))
     if not wanted.all():
         ledger = replace(ledger, rows=ledger.rows.filter(wanted.gather(ledger.rows[ID])))
+    ledger, too_good = mark_prices_that_are_results(ledger, study)
 
     rejects = catalog.rejects.sort("file", "line", "reason").select(
         source=pl.lit(pl.Series([source.name for source in study.sources])).gather(pl.col("source")),
@@ -113,6 +120,8 @@ def analyse(
         *rule_notes(ledger, study, overridden),
         *matched,
         *doubts,
+        *halt_notes(study, plan, waits),
+        *too_good,
         *unused_labels(plan),
         *groups.notes(study),
         *unchecked(ledger),

@@ -14,7 +14,7 @@ from oddsaudit.schemas.horizons import GIVEN
 from oddsaudit.schemas.records import Counts, Note
 from oddsaudit.schemas.stages import QUESTIONS, REJECTS, RESOLUTIONS, empty
 from oddsaudit.schemas.study import Study
-from oddsaudit.transforms.overrides import apply_overrides, columns_named
+from oddsaudit.transforms.overrides import apply_overrides, columns_named, labels_named
 from oddsaudit.transforms.plan import number_questions
 from oddsaudit.transforms.questions import (
     ID,
@@ -22,9 +22,11 @@ from oddsaudit.transforms.questions import (
     QUOTES_TABLE,
     VENUE,
     describe_questions,
+    refuse_two_titles,
     resolve_questions,
 )
 from oddsaudit.transforms.runs import INDEX, SERIES_KEYS
+from oddsaudit.transforms.spelling import one_spelling
 from oddsaudit.warehouse.ingest import Bundle
 from oddsaudit.warehouse.lake import Part
 from oddsaudit.warehouse.steps import worker_pool
@@ -104,7 +106,11 @@ def load_catalog(workspace: Workspace, study: Study, bundles: Sequence[Bundle]) 
 
 def settle_questions(study: Study, catalog: Catalog, as_of: int) -> tuple[pl.DataFrame, list[Note], list[int]]:
     """The questions with their outcomes, what is doubtful about them, and how many each override matched."""
-    questions, doubts = describe_questions(catalog.ids, catalog.facts, columns_named(study))
+    facts = catalog.facts.with_columns(
+        one_spelling(labels) for labels in catalog.facts if labels.name in labels_named(study)
+    )
+    refuse_two_titles(catalog.ids, facts, study)
+    questions, doubts = describe_questions(catalog.ids, facts, columns_named(study))
     questions, resolutions, overridden = apply_overrides(questions, catalog.resolutions, study)
     return resolve_questions(questions, resolutions, as_of), doubts, overridden
 

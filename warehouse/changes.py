@@ -35,8 +35,9 @@ class _Side:
 
     manifest: dict[str, str]
     figures: pl.DataFrame  # for every series in the ledger; n is 0 where it has no pairs
-    columns: list[str]
+    columns: dict[str, str]  # with their types
     rejects: int
+    halts: list[str]  # the notes that give each halting source's wait
 
     @classmethod
     def read(cls, engine: duckdb.DuckDBPyConnection, name: str) -> "_Side":
@@ -45,8 +46,9 @@ class _Side:
         return cls(
             dict(engine.execute(f"FROM {name}.manifest").fetchall()),
             series.join(bias, on=SERIES, how="left", maintain_order="left").with_columns(pl.col("n").fill_null(0)),
-            engine.sql(f"FROM {name}.ledger").columns,
+            {column: kind for column, kind, *_ in engine.execute(f"DESCRIBE {name}.ledger").fetchall()},
             fetch(engine, f"SELECT count(*) FROM {name}.rejects").item(),
+            fetch(engine, f"FROM {name}.notes").filter(topic="halts")["text"].to_list(),
         )
 
     @property
@@ -72,7 +74,7 @@ def compare_versions(engine: duckdb.DuckDBPyConnection, earlier: Path) -> Differ
     )
     figures = after.join(before, on=SERIES, how="full", coalesce=True, maintain_order="left_right")
     keys = sorted(key for key in old.study | new.study if old.study.get(key) != new.study.get(key))
-    questions = attribute(changed, figures, only_rules_changed=bool(keys) and old.hashes == new.hashes)
+    questions = attribute(changed, figures, bool(keys) and old.hashes == new.hashes, old.halts != new.halts)
     changes = Changes(
         before=old.manifest["version"],
         after=new.manifest["version"],
@@ -83,7 +85,9 @@ def compare_versions(engine: duckdb.DuckDBPyConnection, earlier: Path) -> Differ
 
 
 def _changed_rows(engine: duckdb.DuckDBPyConnection, old: _Side, new: _Side) -> pl.DataFrame:
-    extras = [name for name in new.columns if name in old.columns and name not in LEDGER.columns]
+    extras = [
+        name for name, kind in new.columns.items() if old.columns.get(name) == kind and name not in LEDGER.columns
+    ]
     description = f"hash({', '.join(map(quoted, (*QUESTION_TEXTS, *extras)))})"
     shared = old.figures.join(new.figures, on=SERIES).select(SERIES)
     engine.register("shared_series", shared.to_arrow())
@@ -138,6 +142,7 @@ def _other_changes(changed: pl.DataFrame, old: _Side, new: _Side, keys: list[str
         f"The study changed: {', '.join(keys)}." * bool(keys),
         named(changed.filter("is_redescribed"), "Questions whose event, side, category or other description changed"),
         named(unscored, "Questions that came, went or changed status without being scored"),
+        f"The wait before a halt changed. {' '.join(new.halts)}".strip() * (old.halts != new.halts),
         f"Columns came or went: {', '.join(columns)}." * bool(columns),
         f"Unreadable rows went from {old.rejects:,} to {new.rejects:,}." * (old.rejects != new.rejects),
         f"oddsaudit went from {releases[0]} to {releases[1]}." * (releases[0] != releases[1]),

@@ -10,7 +10,7 @@ from oddsaudit.schemas.stages import QUOTES, filled_out
 from oddsaudit.schemas.units import ALWAYS, NEVER
 from oddsaudit.transforms.picks import Integers, spans
 from oddsaudit.transforms.plan import Plan
-from oddsaudit.transforms.runs import VALUES
+from oddsaudit.transforms.trades import VALUES
 from oddsaudit.warehouse.catalog import Catalog
 from oddsaudit.warehouse.engine import connect, sql
 from oddsaudit.warehouse.workspace import Workspace
@@ -43,10 +43,13 @@ def repeated_volume(workspace: Workspace, catalog: Catalog, plan: Plan, hidden_a
                     np.repeat(range(len(start)), stop - start)
                 ]
                 rows = filled_out(run.part.read(run.name)[spans(start, stop)], QUOTES).hstack(owner)
+                rows = rows.with_columns(pl.col("file") + run.first_input)
                 in_overlap = (pl.col("time") <= pl.col("shared_until")) | (pl.col("time") >= pl.col("shared_from"))
                 yield from rows.filter(in_overlap, pl.col("volume") > 0).select(columns.columns).to_arrow().to_batches()
 
-    columns = filled_out(shared.select("series").clear(), QUOTES).select("series", "time", *VALUES)
+    columns = filled_out(shared.select("series").clear(), QUOTES).select(
+        "series", "time", *VALUES, "other_cells", "file"
+    )
     with workspace.draft() as scratch, connect(spill=scratch) as engine:
         # Stored batch by batch, so that a damaged run is reported as that and not as DuckDB's error.
         engine.register("batch", columns.to_arrow())

@@ -1,23 +1,31 @@
 """Asking every run of the lake for its quotes at the cutoffs, and keeping the answers for the next night."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import xxhash
 
-from oddsaudit.schemas.units import ALWAYS
+from oddsaudit.schemas.units import ALWAYS, NEVER
 from oddsaudit.transforms.ledger import Picks
-from oddsaudit.transforms.picks import Integers, Kind, latest_picks, outdated_times, pick_in_run, wanted_cells
+from oddsaudit.transforms.picks import (
+    Integers,
+    Kind,
+    first_quotes,
+    latest_picks,
+    outdated_times,
+    pick_in_run,
+    wanted_cells,
+)
 from oddsaudit.transforms.plan import Plan
 from oddsaudit.warehouse.catalog import Catalog, Run
 from oddsaudit.warehouse.overlaps import repeated_volume
 from oddsaudit.warehouse.steps import Steps, worker_pool
 from oddsaudit.warehouse.workspace import Workspace
 
-PICKER_REVISION = 1
+PICKER_REVISION = 2
 
 
 @dataclass(frozen=True)
@@ -35,6 +43,28 @@ def pick_run(workspace: Workspace, job: PickJob) -> None:
 
 def picks_folder(workspace: Workspace, study: str) -> Path:
     return workspace.cache / "picks" / study
+
+
+def look_before_halts(catalog: Catalog, plan: Plan, waits: Integers) -> Plan:
+    """The plan, with the first quote within the wait standing in for each cutoff of a source that halts."""
+    if not waits.any():
+        return plan
+    first = np.full(plan.slots, ALWAYS)
+    halts = np.zeros(plan.slots, dtype=bool)
+    for run in catalog.runs:
+        index = plan.index[run.index_rows]
+        wait = waits[index["source"].to_numpy()] * index["label"].is_null().to_numpy()[:, None]
+        halts[plan.slots_of(index, np.flatnonzero(wait))] = True
+        cutoffs = plan.cutoffs_for(index)
+        after = cutoffs - wait
+        in_reach = (wait > 0) & (after < index["last_quote"].to_numpy()[:, None])
+        wanted = wanted_cells(index, np.where(in_reach, cutoffs, NEVER), np.full(len(index), ALWAYS))
+        if len(wanted):
+            wanted = wanted.with_columns(after=after.ravel()[wanted["cell"].to_numpy()])
+            found = first_quotes(run.part.read(run.name), wanted)
+            np.minimum.at(first, plan.slots_of(index, found["cell"].to_numpy()), found["time"].to_numpy())
+    first[halts & (first == ALWAYS)] = NEVER
+    return replace(plan, before_halt=first.reshape(len(plan.horizons), -1).T)
 
 
 def pick_prices(

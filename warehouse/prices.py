@@ -12,7 +12,8 @@ from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.units import CERTAIN
 from oddsaudit.transforms.publishing import divided
 from oddsaudit.transforms.runs import INDEX, SERIES_KEYS
-from oddsaudit.warehouse.engine import literal, sql
+from oddsaudit.transforms.spelling import folded
+from oddsaudit.warehouse.engine import fetch, literal, sql
 from oddsaudit.warehouse.ingest import Bundle
 from oddsaudit.warehouse.lake import Part
 from oddsaudit.warehouse.workspace import Workspace
@@ -55,7 +56,14 @@ def add_lake_views(
         "line",
     )
     engine.register("resolutions", resolutions.to_arrow())
-    engine.register("lake_series", pl.concat(series, how="diagonal").select(*labels, *SERIES_KEYS).to_arrow())
+    # A forecaster typed in two ways is spelled as in the ledger.
+    names, typed = fetch(engine, "SELECT DISTINCT forecaster FROM status_counts").to_series(), pl.col("forecaster")
+    known = names.to_frame().with_columns(key=folded(typed)).unique("key")
+    respelled = folded(typed).replace_strict(known["key"], known["forecaster"], default=typed)
+    listed_series = pl.concat(series, how="diagonal").with_columns(
+        pl.when(typed.is_in(names.implode())).then(typed).otherwise(respelled)
+    )
+    engine.register("lake_series", listed_series.select(*labels, *SERIES_KEYS).to_arrow())
     engine.register("lake_files", pl.DataFrame({"name": files}).with_row_index("file").to_arrow())
     engine.register("lake_columns", empty(QUOTES).with_columns(run=pl.lit(0, pl.UInt64), series=0).to_arrow())
     listed = ", ".join(map(literal, paths))

@@ -110,5 +110,5 @@ def when(label: str) -> str:
     anchor = Horizon.parse(label).anchor
     if anchor in ("given", "fixed"):
         return "as given" if anchor == "given" else f"at {label}"
-    span = counted(int(label.removeprefix("open+")[:-1]), SPAN_UNITS[label[-1]])
-    return f"{span} {'ahead' if anchor == 'scheduled' else 'after opening'}"
+    span = counted(int(label.removeprefix("open+").removeprefix("close-")[:-1]), SPAN_UNITS[label[-1]])
+    return f"{span} " + {"scheduled": "ahead", "opened": "after opening", "closed": "before the close"}[anchor]
