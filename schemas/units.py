@@ -41,7 +41,7 @@ STATUSES = {
 QUESTION_TEXTS = ("title", "rules", "note", "event", "side", "category", "cycle")
 QUESTION_ROLES = (*QUESTION_TEXTS, "scheduled", "opened", "outcome", "resolved_at")
 PRICES = ("last", "bid", "ask")
-QUOTE_ROLES = ("forecaster", "time", "horizon", "probability", *PRICES, "volume")
+QUOTE_ROLES = ("forecaster", "time", "horizon", "probability", *PRICES, "volume", "sequence", "trade_id")
 ROLES = ("question", *QUOTE_ROLES, *QUESTION_ROLES)
 
 SIGN_CONVENTION = "Bias is mean(p − y) in percentage points: positive means that YES was priced too high."

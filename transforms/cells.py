@@ -104,6 +104,19 @@ def volumes(cells: pl.Series, decimal: Callable[[], pl.Series]) -> pl.Series:
     return pl.select(pl.when(values.is_between(0, LARGEST_VOLUME)).then(units).cast(pl.Int64)).to_series()
 
 
+def ranks(cells: pl.Series) -> pl.Series:
+    """Whole numbers, with every digit kept."""
+    if cells.dtype.is_integer():
+        return cells.cast(pl.Int64, strict=False)
+    spelled = texts(cells)
+    return spelled.str.replace(r"\.0+$", "").cast(pl.Int64, strict=False)
+
+
+def fingerprints(columns: pl.DataFrame) -> pl.Series:
+    """A hash of each row's cells. It holds for one release of polars, which is therefore part of a lake file's key."""
+    return columns.cast({pl.Categorical: pl.String}).hash_rows().reinterpret(signed=True)
+
+
 def outcomes(cells: pl.Series) -> pl.DataFrame:
     """`outcome` and `payout`. A word that is not listed is unread, never a NO."""
     spelled = texts(cells)

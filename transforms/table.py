@@ -114,11 +114,11 @@ class _Reader:
         self.reject(ids.is_null(), lambda _: pl.lit(f"the {role} is blank"))
         return ids
 
-    def times(self, role: str) -> pl.DataFrame:
+    def times(self, role: str, raw: pl.Series | None = None) -> pl.DataFrame:
         if role in self.mapping.constants:
             instant, bare = one_instant(self.mapping.constants[role], self.keys, f"set.{role}")
             return pl.select(instant=pl.repeat(instant, len(self.rows), dtype=pl.Int64), bare=bare)
-        raw = self.cells(role)
+        raw = self.cells(role) if raw is None else raw
         raw = raw.fill_nan(None) if raw.dtype.is_float() else raw
         try:
             read = instants(raw, self.keys, self.rows[FILE])
@@ -208,6 +208,8 @@ def _quotes(reader: _Reader, question: pl.Series) -> list[tuple[pl.DataFrame, pl
     if reader.has("forecaster") and not reader.mapping.melts:
         shared = shared.with_columns(forecaster=reader.identifiers("forecaster"))
 
+    shared = shared.with_columns(**_trade_marks(reader))
+
     label = pl.lit("given") if time is None and not reader.has("horizon") else None
     if reader.has("horizon"):
         label = pl.lit(
@@ -235,6 +237,27 @@ def _quotes(reader: _Reader, question: pl.Series) -> list[tuple[pl.DataFrame, pl
             reader.reject(frame.select(adrift).to_series(), lambda _: pl.lit("it has a price but no time or horizon"))
         quotes.append((frame, bad))
     return quotes
+
+
+def _trade_marks(reader: _Reader) -> dict[str, pl.Series]:
+    """What orders the rows of one instant, and what tells two fills that look alike apart."""
+    marks, mapping = {}, reader.mapping
+    if reader.has("sequence"):
+        raw = reader.cells("sequence")
+        order = instants(raw, reader.keys)["instant"] if raw.dtype.is_temporal() else cells.ranks(raw)
+        if order.null_count() > raw.null_count():
+            order = order.fill_null(reader.times("sequence", raw.set(order.is_not_null(), None))["instant"])
+        marks["sequence"] = order
+    if reader.has("trade_id"):
+        ids = cells.texts(reader.cells("trade_id"))
+        marks["trade_id"] = cells.fingerprints(ids.to_frame()).set(ids.is_null(), None)
+    if reader.has("volume") or any("volume" in melt.columns for melt in mapping.melts):
+        # A tape's `side` is often the taker's, so it differs from fill to fill.
+        read = {name for role, names in mapping.roles.items() if role not in ("side", "note") for name in names}
+        read |= {name for melt in mapping.melts for name in melt.columns.values()}
+        if (others := reader.rows.drop(FILE, LINE, *read)).width:
+            marks["other_cells"] = cells.fingerprints(others)
+    return marks
 
 
 def _priced(reader: _Reader, shared: pl.DataFrame, raw: dict[str, pl.Series]) -> tuple[pl.DataFrame, pl.Series]:

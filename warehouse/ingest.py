@@ -29,7 +29,7 @@ from oddsaudit.warehouse.steps import Result, Steps
 from oddsaudit.warehouse.workspace import Workspace
 
 # Raise this whenever the same bytes and keys would give other facts: every lake then rebuilds itself from raw/.
-PARSER_REVISION = 3
+PARSER_REVISION = 4
 # Small files share a part. A bundle ends after a file whose hash says so, so a new file disturbs only its own bundle.
 LARGE_FILE, BUNDLE_BYTES, FILES_PER_BUNDLE = 4 << 20, 16 << 20, 128
 # Each bundle of a dump's trades reads all of its markets again, so these are far larger.
@@ -55,6 +55,7 @@ class Bundle:
         reads_names = "filename" in f"{keys.sql} {keys.columns}".lower()
         parts = {
             "revision": PARSER_REVISION,
+            "polars": pl.__version__,  # its hashes of trades may change from release to release
             "kind": self.kind,
             "keys": keys.model_dump(mode="json", exclude_defaults=True),
             "shape": [self.shape.has_quotes, sorted(self.shape.optional), self.shape.defaults, self.shape.only],
