@@ -29,7 +29,9 @@ from oddsaudit.warehouse.readers.rows import (
     in_lines,
     refuse_second_header,
     stacked_table,
+    text_file,
     without_blank_rows,
+    wrong_encoding,
 )
 
 DELIMITERS = ",\t;|"
@@ -49,10 +51,7 @@ def read_delimited(path: Path, keys: Parsing, expected: set[str]) -> Iterator[Ro
         yield from _batches(path, keys, _layout(path, keys, expected), expected)
     except (UnicodeError, pa.ArrowInvalid) as error:
         if isinstance(error, UnicodeError) or "UTF8" in str(error):
-            raise AuditError(
-                f'it is not {keys.encoding} text. Save it as UTF-8, or set its encoding, such as encoding = "cp1252" '
-                'or "utf-16".'
-            ) from None
+            raise wrong_encoding(keys) from None
         if "straddl" in str(error):
             raise AuditError(
                 f"a row is longer than the limit of {LONGEST_LINE >> 20} MiB. Look for a quote that is never closed."
@@ -62,7 +61,7 @@ def read_delimited(path: Path, keys: Parsing, expected: set[str]) -> Iterator[Ro
 
 def _layout(path: Path, keys: Parsing, expected: set[str]) -> Layout:
     above = keys.lines[0] - 1 if keys.lines else 0
-    with path.open(encoding=keys.encoding, newline="") as file:
+    with text_file(path, keys) as file:
         deque(islice(iter(lambda: file.readline(LONGEST_LINE), ""), above), maxlen=0)
         head = file.read(HEAD_CHARACTERS).removeprefix("\ufeff")
     if not head.strip():
@@ -147,7 +146,7 @@ def _unread(
 
 def _refuse_stray_quotes(path: Path, keys: Parsing, layout: Layout) -> None:
     """A cell spans lines. Arrow would let a stray quote swallow rows that way; Python's strict reader does not."""
-    with path.open(encoding=keys.encoding, newline="") as file:
+    with text_file(path, keys) as file:
         deque(islice(file, layout.header_line), maxlen=0)
         reader, start = csv.reader(file, delimiter=layout.delimiter, strict=True), 0
         try:

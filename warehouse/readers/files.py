@@ -13,18 +13,48 @@ from typing import Any
 
 import pyarrow as pa
 
-from oddsaudit.schemas.errors import AuditError, nearest
+from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.sources import Parsing
 from oddsaudit.warehouse.raw import CHUNK
+from oddsaudit.warehouse.readers.databases import read_database
 from oddsaudit.warehouse.readers.delimited import read_delimited
-from oddsaudit.warehouse.readers.rows import Rows
-from oddsaudit.warehouse.readers.structured import read_excel, read_json_lines, read_parquet
+from oddsaudit.warehouse.readers.json_tables import read_json, read_json_lines
+from oddsaudit.warehouse.readers.rows import Rows, chosen_member
+from oddsaudit.warehouse.readers.structured import read_feather, read_parquet
+from oddsaudit.warehouse.readers.workbooks import read_excel
 
 Reader = Callable[[Path, Parsing, set[str]], Iterator[Rows]]
 READERS: dict[str, Reader] = {
     **dict.fromkeys((".parquet", ".pq"), read_parquet),
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), read_excel),
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), read_json_lines),
+    **dict.fromkeys((".feather", ".arrow", ".arrows", ".ipc"), read_feather),
+    **dict.fromkeys((".duckdb", ".ddb", ".sqlite", ".sqlite3", ".db", ".db3"), read_database),
+    **dict.fromkeys((".jsonl", ".ndjson"), read_json_lines),
+    ".json": read_json,
+}
+WITH_MEMBERS = (read_json, read_json_lines, read_database)
+NOT_READ = {
+    suffix: kind
+    for kind, suffixes in {
+        "a Stata file": ".dta",
+        "an R data file": ".rds .rda .rdata .fst .qs",
+        "an SPSS file": ".sav .zsav .por",
+        "a SAS file": ".sas7bdat .xpt",
+        "a MATLAB file": ".mat",
+        "a Python pickle": ".pkl .pickle",
+        "a NumPy file": ".npy .npz",
+        "an HDF5 or NetCDF file": ".h5 .hdf5 .nc",
+        "an ORC or Avro file": ".orc .avro",
+        "an Access database": ".mdb .accdb",
+        "a Numbers spreadsheet": ".numbers",
+        "a PDF": ".pdf",
+        "a word processor's document": ".doc .docx .odt .rtf",
+        "a web page": ".html .htm",
+        "XML": ".xml",
+        "YAML": ".yaml .yml",
+        "an archive other than a zip": ".tar .tgz .7z .rar",
+    }.items()
+    for suffix in suffixes.split()
 }
 DECOMPRESSORS: dict[str, Callable[[Path], Any]] = {
     ".gz": gzip.open,
@@ -79,12 +109,14 @@ def unpack(path: Path, name: str, member: str | None, scratch: Path) -> tuple[Pa
     inner = PurePosixPath(name.lower())
     if inner.suffix in DECOMPRESSORS:
         stream, inner = DECOMPRESSORS[inner.suffix](path), inner.with_suffix("")
-    elif inner.suffix == ".zip" or member:
+    elif inner.suffix == ".zip" or (member and READERS.get(inner.suffix) not in WITH_MEMBERS):
+        if inner.suffix != ".zip" and not zipfile.is_zipfile(path):
+            raise AuditError("`member` applies only to a zip, a JSON document or a database. Remove it.")
         archive = zipfile.ZipFile(path)
         members = [entry for entry in archive.namelist() if not entry.endswith("/") and "__MACOSX" not in entry]
-        member = member or (members[0] if len(members) == 1 else "")
-        if member not in members:
-            raise AuditError(f"set `member` to the file to read in this zip. {nearest(member, members)}")
+        # Where the only file has members of its own, `member` may name one of those.
+        is_inside = len(members) == 1 and READERS.get(PurePosixPath(members[0].lower()).suffix) in WITH_MEMBERS
+        member = chosen_member(None if is_inside else member, members, "file")
         if archive.getinfo(member).flag_bits & 1:
             raise AuditError("it is encrypted. Unpack it yourself.")
         stream, inner = archive.open(member), PurePosixPath(member.lower())
@@ -99,7 +131,11 @@ def read_rows(path: Path, name: str, keys: Parsing, expected: set[str], scratch:
     """A table file's rows, in batches with the same columns. `expected` names help to find the header."""
     with naming(name):
         path, suffix = unpack(path, name, keys.member, scratch)
+        if suffix in NOT_READ:
+            raise AuditError(f"it is {NOT_READ[suffix]}, which is not read. Save its table as CSV or Parquet.")
         reader = READERS.get(suffix, read_delimited)
+        if suffix and (keys.member or "").lower().endswith(suffix) and not name.lower().endswith(suffix):
+            keys = keys.model_copy(update={"member": None})  # it named this file in its zip
         if keys.lines and reader not in (read_delimited, read_excel):
             raise AuditError("`lines` applies only to text tables and workbooks. Choose rows with `sql`.")
         if reader is read_excel and zipfile.is_zipfile(path):

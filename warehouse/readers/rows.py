@@ -1,12 +1,15 @@
 """What every reader yields, and the limits that they share."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TextIO
 
 import polars as pl
 
-from oddsaudit.schemas.errors import AuditError
+from oddsaudit.schemas.errors import AuditError, nearest
 from oddsaudit.schemas.sources import Parsing
 from oddsaudit.transforms.cells import OUTCOME_WORDS
 from oddsaudit.transforms.mapping import LINE, plain
@@ -26,6 +29,37 @@ class Rows:
     unread: pl.DataFrame = field(default_factory=lambda: NONE_UNREAD)
     added: int = 0
     dropped: int = 0
+
+
+@contextmanager
+def text_file(path: Path, keys: Parsing) -> Iterator[TextIO]:
+    try:
+        with path.open(encoding=keys.encoding, newline="") as file:
+            yield file
+    except UnicodeError:
+        raise wrong_encoding(keys) from None
+
+
+def wrong_encoding(keys: Parsing) -> AuditError:
+    if keys.encoding == "utf-8":
+        return AuditError(
+            'it is not utf-8 text. Save it as UTF-8, or set its encoding, such as encoding = "cp1252" or "utf-16".'
+        )
+    return AuditError(
+        f"it is not {keys.encoding} text, which `encoding` says it is. A questions table takes its source's encoding "
+        'unless it has its own: questions = { path = "FILE", encoding = "utf-8" }.'
+    )
+
+
+def chosen_member(member: str | None, names: list[str], kind: str) -> str:
+    """The one that the study names, or else the only one."""
+    if not names:
+        raise AuditError(f"it holds no {kind}.")
+    if member is None and len(names) == 1:
+        return names[0]
+    if member is None or member not in names:
+        raise AuditError(f"set `member` to the {kind} to read in it. {nearest(member or '', names)}")
+    return member
 
 
 def header_merit(cells: Sequence[str | None], expected: set[str]) -> tuple[int, int]:

@@ -1,34 +1,17 @@
-"""Parquet, Excel and JSON Lines."""
+"""Parquet and Feather, whose columns have types of their own."""
 
-from collections.abc import Iterator
-from io import BytesIO
-from itertools import islice
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import cast
-from zipfile import BadZipFile
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyarrow import feather
 
-from oddsaudit.schemas.errors import AuditError, nearest
 from oddsaudit.schemas.sources import Parsing
 from oddsaudit.transforms.mapping import LINE, distinct_names, plain
-from oddsaudit.warehouse.engine import connect
-from oddsaudit.warehouse.readers.rows import (
-    BATCH_ROWS,
-    LINES_ABOVE_HEADER,
-    LONGEST_LINE,
-    MOST_COLUMNS,
-    Rows,
-    find_header,
-    header_merit,
-    in_lines,
-    refuse_second_header,
-    without_blank_rows,
-)
-
-DEEPEST_NESTING = 64
+from oddsaudit.warehouse.readers.rows import BATCH_ROWS, Rows
 
 
 def read_parquet(path: Path, keys: Parsing, expected: set[str]) -> Iterator[Rows]:
@@ -38,129 +21,29 @@ def read_parquet(path: Path, keys: Parsing, expected: set[str]) -> Iterator[Rows
     coded = [column.name for column in schema if plain(column.name) in ids and not keys.sql]
     file = pq.ParquetFile(path, read_dictionary=coded, pre_buffer=False, page_checksum_verification=True)
     # A batch that spans two row groups must merge their dictionaries.
-    line, size = 1, max(min(BATCH_ROWS, file.metadata.row_group(0).num_rows), 10_000) if file.num_row_groups else 0
-    batches = file.iter_batches(size, use_threads=False) if file.metadata.num_rows else [schema.empty_table()]
+    size = max(min(BATCH_ROWS, file.metadata.row_group(0).num_rows), 10_000) if file.num_row_groups else 0
+    return arrow_rows(file.iter_batches(size, use_threads=False) if file.metadata.num_rows else [], schema)
+
+
+def read_feather(path: Path, keys: Parsing, expected: set[str]) -> Iterator[Rows]:
+    with pa.OSFile(str(path)) as file:
+        is_stream = file.read(4) == b"\xff" * 4  # Arrow's two layouts both go by .arrow
+        file.seek(0)
+        table = pa.ipc.open_stream(file).read_all() if is_stream else feather.read_table(file)
+    table.validate(full=True)  # the format has no checksum, and polars trusts its offsets
+    return arrow_rows((table.slice(start, BATCH_ROWS) for start in range(0, len(table), BATCH_ROWS)), table.schema)
+
+
+def arrow_rows(batches: Iterable[pa.RecordBatch | pa.Table], schema: pa.Schema) -> Iterator[Rows]:
+    """Rows numbered from 1. A table with none still gives its columns."""
+
+    def numbered(batch: pa.RecordBatch | pa.Table, first: int) -> Rows:
+        frame = cast(pl.DataFrame, pl.from_arrow(batch.rename_columns(distinct_names(schema.names))))
+        return Rows(frame.with_row_index(LINE, first))
+
+    line = 1
     for batch in batches:
-        frame = cast(pl.DataFrame, pl.from_arrow(batch.rename_columns(distinct_names(batch.schema.names))))
-        yield Rows(frame.with_row_index(LINE, line))
-        line += len(frame)
-
-
-def read_excel(path: Path, keys: Parsing, expected: set[str]) -> Iterator[Rows]:
-    import fastexcel
-
-    try:
-        book = fastexcel.read_excel(path.read_bytes())
-        if keys.sheet and keys.sheet not in book.sheet_names:
-            raise AuditError(f"it has no sheet '{keys.sheet}'. {nearest(keys.sheet, book.sheet_names)}")
-        sheets = {
-            name: book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_arrow_with_errors()
-            for name in ([keys.sheet] if keys.sheet else book.sheet_names)
-        }
-    except fastexcel.FastExcelError as error:
-        raise AuditError(f"it cannot be read as a workbook: {str(error).splitlines()[0]}") from None
-    frames = {
-        name: _with_errors(*sheet).with_row_index(LINE, 1).filter(in_lines(keys)) for name, sheet in sheets.items()
-    }
-    frames = {name: frame for name, frame in frames.items() if len(frame) and frame.width > 1}
-    headers = {name: find_header(frame[:LINES_ABOVE_HEADER, 1:].rows(), expected) for name, frame in frames.items()}
-    merits = {name: header_merit(frames[name].row(row)[1:], expected)[0] for name, row in headers.items()}
-    best = [name for name in merits if merits[name] == max(merits.values())]
-    if len(best) != 1:
-        raise AuditError(
-            f'sheets {", ".join(best)} could each be the table. Name one: sheet = "{best[0]}".'
-            if best
-            else "it is empty."
-        )
-    frame, header = frames[best[0]], headers[best[0]]
-    names = distinct_names([cell or "" for cell in frame.row(header)[1:]])
-    frame = frame.rename(dict(zip(frame.columns[1:], names, strict=True)))[header + 1 :]
-    frame = without_blank_rows(_with_bare_dates(frame, names, path, best[0]), names)
-    refuse_second_header(frame, names, expected)
-    yield Rows(frame)
-
-
-def _with_bare_dates(frame: pl.DataFrame, names: list[str], path: Path, sheet: str) -> pl.DataFrame:
-    """A date cell comes as a midnight. Among other times of day, only its format tells it from a time."""
-    columns = []
-    for name in names:
-        is_time = frame[name].str.contains(r"^\d{4}-\d\d-\d\d \d\d:")
-        is_date = is_time & frame[name].str.ends_with(" 00:00:00")
-        if is_date.any() and (is_time & ~is_date).any():
-            is_date &= frame[LINE].is_in(_lines_with_date_cells(path, sheet, frame.filter(is_date).select(LINE, name)))
-        columns.append(pl.when(is_date).then(pl.col(name).str.head(10)).otherwise(pl.col(name)).alias(name))
-    return frame.with_columns(columns)
-
-
-def _lines_with_date_cells(path: Path, sheet: str, midnights: pl.DataFrame) -> list[int]:
-    import openpyxl
-    from openpyxl.styles.numbers import is_datetime
-    from openpyxl.utils.exceptions import InvalidFileException
-
-    expected = dict(midnights.rows())
-    try:
-        cells = openpyxl.load_workbook(BytesIO(path.read_bytes()), read_only=True, data_only=True)[sheet]
-    except (InvalidFileException, KeyError, OSError, BadZipFile):
-        raise AuditError(
-            f"column '{plain(midnights.columns[1])}' has midnights among other times, and only an .xlsx file tells "
-            "whether they are bare dates. Save it as .xlsx or CSV."
-        ) from None
-    cells.reset_dimensions()
-    return [
-        line
-        for line, row in enumerate(cells.iter_rows(), 1)
-        if line in expected
-        and {is_datetime(cell.number_format.lower()) for cell in row if str(cell.value) == expected[line]} == {"date"}
-    ]
-
-
-def _with_errors(batch: pa.RecordBatch, errors: object) -> pl.DataFrame:
-    """A cell such as #DIV/0! comes as null, which would pass for a blank."""
-    frame = cast(pl.DataFrame, pl.from_arrow(batch))
-    for error in getattr(errors, "errors", []):
-        frame[error.offset_position] = "#ERROR"
-    return frame
-
-
-def read_json_lines(path: Path, keys: Parsing, expected: set[str]) -> Iterator[Rows]:
-    is_object = "CASE WHEN json_valid(text) THEN json_type(text) = 'OBJECT' ELSE false END"
-    with connect() as engine:
-        # A key may first appear on any line, and every batch must have the same columns.
-        names: set[str] = set()
-        for lines in _lines(path, keys):
-            engine.register("lines", lines.to_arrow())
-            found = engine.sql(f"SELECT DISTINCT unnest(json_keys(text)) FROM lines WHERE {is_object}").fetchall()
-            names |= {name for (name,) in found}
-            if len(names) > MOST_COLUMNS:
-                raise AuditError(f"it has more than the limit of {MOST_COLUMNS:,} different keys.")
-        if not names:
-            raise AuditError("no line of it is a JSON object. JSON Lines holds one whole object on each line.")
-        pointers = ["/" + name.replace("~", "~0").replace("/", "~1") for name in sorted(names)]
-        for lines in _lines(path, keys):
-            engine.register("lines", lines.to_arrow())
-            cells = f"SELECT line, CASE WHEN {is_object} THEN json_extract_string(text, $1) END AS cells FROM lines"
-            read = engine.sql(cells, params=[pointers]).pl()
-            columns = {name: pl.col("cells").list.get(at) for at, name in enumerate(distinct_names(sorted(names)))}
-            yield Rows(
-                read.drop_nulls("cells").select(pl.col("line").alias(LINE), **columns),
-                read.filter(pl.col("cells").is_null()).select("line", reason=pl.lit("it is not a JSON object")),
-            )
-
-
-def _lines(path: Path, keys: Parsing) -> Iterator[pl.DataFrame]:
-    first = 1
-    with path.open(encoding=keys.encoding) as file:
-        lines = iter(lambda: file.readline(LONGEST_LINE), "")
-        while batch := list(islice(lines, BATCH_ROWS // 10)):
-            frame = pl.DataFrame({"text": batch}).with_row_index("line", first)
-            if not (long := frame.filter(pl.col("text").str.len_chars() >= LONGEST_LINE)).is_empty():
-                raise AuditError(f"line {long['line'][0]} is longer than the limit of {LONGEST_LINE >> 20} MiB.")
-            unquoted = pl.col("text").str.replace_all(r'"(?:\\.|[^"\\])*"|[^\[\]{}"]+', "")
-            if not (
-                deep := frame.filter(pl.col("text").str.count_matches(r"[\[{]") > DEEPEST_NESTING).filter(
-                    unquoted.str.contains(rf"[\[{{]{{{DEEPEST_NESTING + 1}}}")
-                )
-            ).is_empty():
-                raise AuditError(f"line {deep['line'][0]} nests deeper than the limit of {DEEPEST_NESTING} levels.")
-            first += len(batch)
-            yield frame.with_columns(pl.col("text").str.strip_chars("\ufeff \t\r\n")).filter(pl.col("text") != "")
+        yield numbered(batch, line)
+        line += len(batch)
+    if line == 1:
+        yield numbered(schema.empty_table(), line)
