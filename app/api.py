@@ -12,12 +12,13 @@ import polars as pl
 from oddsaudit.flows.backfill import plan_backfill
 from oddsaudit.flows.launch import launch
 from oddsaudit.flows.pipeline import Request, Results
+from oddsaudit.flows.score_options import with_options
 from oddsaudit.flows.scoring import score_table
 from oddsaudit.flows.studies import CONFIGS, load_study
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.keys import as_list
 from oddsaudit.schemas.sources import Parsing
-from oddsaudit.transforms.mapping import plain
+from oddsaudit.transforms.mapping import plain, tells_by_name
 from oddsaudit.transforms.times import moment, one_instant
 from oddsaudit.warehouse.steps import Progress
 from oddsaudit.warehouse.workspace import Workspace
@@ -92,34 +93,44 @@ def demo(*, workspace: PathLike | None = None, progress: Progress | None = None)
 
 def score(
     table: Any,
-    probability: str = "probability",
-    outcome: str = "outcome",
+    probability: str | None = None,
+    outcome: str | None = None,
     *,
-    event: str | None = None,
-    by: str | Sequence[str] = (),
+    winner: str | None = None,
+    question: str | Sequence[str] | None = None,
+    event: str | Sequence[str] | None = None,
+    side: str | None = None,
     forecaster: str | None = None,
+    by: str | Sequence[str] = (),
     bins: int | Sequence[float] = 10,
     **keys: Any,
 ) -> Results:
     """Score one table, taking every row as a forecast. Nothing is stored.
 
-    `table` is a path, or a polars, pandas or Arrow table. `keys` are a table source's, such as `scale` or `missing`.
+    `table` is a path, or a polars, pandas or Arrow table. `keys` are a table source's, such as `odds` or `sides`.
+    Columns called probability, outcome, question and forecaster need not be named.
     """
-    columns = {"probability": probability, "outcome": outcome, "event": event, "forecaster": forecaster}
-    named = {role: name for role, name in columns.items() if name is not None}
+    roles = {"probability": probability, "outcome": outcome, "winner": winner, "question": question}
+    roles |= {"event": event, "side": side, "forecaster": forecaster}
+    columns = {role: name for role, name in roles.items() if name is not None} | keys.pop("columns", {})
     splits = [by] if isinstance(by, str) else list(by)
-    wanted = [*named.values(), *splits, "forecaster"]
+    wanted = [*(name for names in columns.values() for name in as_list(names)), *splits]
+    wanted += [role for role in ("probability", "outcome") if role not in columns and "winner" not in columns]
     source = Path(table) if isinstance(table, str | os.PathLike) else _as_polars(table, wanted, keys)
-    return score_table(source, named, splits, list(bins) if isinstance(bins, Iterable) else int(bins), keys)
+    try:
+        return score_table(source, columns, splits, list(bins) if isinstance(bins, Iterable) else int(bins), keys)
+    except AuditError as error:
+        raise AuditError(with_options(str(error))) from None
 
 
 def _as_polars(table: Any, wanted: list[str], keys: dict[str, Any]) -> pl.DataFrame:
     """Only the columns that will be read: others may be of a type that Parquet cannot hold."""
 
     def needed(names: list[str]) -> list[bool]:
-        found = [plain(name) in map(plain, wanted) for name in names]
-        has_all = {*map(plain, wanted)} - {*map(plain, names)} <= {"forecaster"}
-        return found if has_all and "sql" not in keys else [True] * len(names)  # the message then lists them all
+        # Where a name is wrong, the message lists them all.
+        if not {*map(plain, wanted)} <= {*map(plain, names)} or keys.keys() & {"sql", "sides", "wide"}:
+            return [True] * len(names)
+        return [plain(name) in map(plain, wanted) or tells_by_name(name) for name in names]
 
     try:
         if type(table).__module__.startswith("pandas"):

@@ -32,7 +32,7 @@ INDEPENDENT = Note(
 
 
 def score_table(
-    table: Path | pl.DataFrame, columns: dict[str, str], by: Sequence[str], bins: Any, keys: dict[str, Any]
+    table: Path | pl.DataFrame, columns: dict[str, Any], by: Sequence[str], bins: Any, keys: dict[str, Any]
 ) -> Results:
     """`columns` maps roles to the table's columns; `keys` are further table keys, such as `scale`."""
     preload(*LATE_MODULES)
@@ -52,7 +52,7 @@ def score_table(
         workspace, steps = Workspace(Path(folder, "workspace")), Steps()
         inputs = Collector(workspace, root, Fetching(), steps).table(study.sources[0], study.sources[0].name)
         bundles = [replace(one, shape=replace(one.shape, only=tuple(by))) for one in bundles_of(study, inputs)]
-        notes = [] if "event" in columns else [INDEPENDENT]
+        notes = [] if "event" in columns or keys.get("sides") else [INDEPENDENT]
         occasion = Occasion(as_of=datetime.now(UTC), as_of_given=False, inputs=inputs, notes=notes)
         analysis = with_lake(workspace, bundles, steps, lambda: analyse(workspace, study, occasion, bundles, steps))
 
@@ -60,8 +60,12 @@ def score_table(
     # With no times there is no cutoff, so no look-ahead to warn of.
     analysis = replace(analysis, notes=[note for note in analysis.notes if note.topic != "unchecked"])
     ledger = published_rows(analysis.ledger, analysis.ledger.rows, study, analysis.files)
-    ledger = ledger.cast({pl.Enum: pl.String}).sort("line")
+    ledger = ledger.cast({pl.Enum: pl.String}).sort("line", maintain_order=True)
     tables = {name: frame for name, frame in analysis.tables().items() if name not in ("manifest", "history")}
+    reasons = tables["rejects"]["reason"]
+    tables["rejects"] = tables["rejects"].with_columns(
+        reasons.str.replace_many(["`missing`", "`outcomes`"], ["`missing` (--missing)", "`outcomes` (--outcomes)"])
+    )
     for name in ("bias_by_segment", "calibration_by_segment"):
         tables[name] = tables[name].with_columns(pl.col("split").replace(splits))
     return Results(study, tables | {"ledger": ledger, "pairs": ledger.filter(SCORED)})

@@ -43,9 +43,9 @@ class Parsing(Section):
     columns: dict[str, Texts] = {}
     set: dict[str, Text] = {}
     wide: dict[str, str | dict[str, str]] | list[str] = {}
-    sides: dict[str, str | dict[str, str]] = {}
+    sides: dict[Text, str | dict[Text, str]] = {}
     odds: Literal["decimal", "american", "fractional"] | None = None
-    outcomes: dict[str, Text] = {}
+    outcomes: dict[Text, Text] = {}
     scale: float = Field(1, gt=0)
     missing: Texts = []
     sql: str | None = None
@@ -71,6 +71,26 @@ class Parsing(Section):
                     Horizon.parse(label)
         return wide
 
+    @field_validator("sides")
+    @classmethod
+    def _names_sides(cls, sides: dict[str, Any]) -> dict[str, Any]:
+        tables = [value for value in sides.values() if isinstance(value, dict)]
+        if 0 < len(tables) < len(sides):
+            raise ValueError("give a column for each side, or one such table for each forecaster, but not a mixture")
+        for table in tables or [sides]:
+            if (tables and not table) or not all(side.strip() for side in table):
+                raise ValueError('name each side and its column, as in { H = "home_odds", A = "away_odds" }')
+            _refuse_twins(table)
+        return sides
+
+    @field_validator("outcomes")
+    @classmethod
+    def _gives_each_word_once(cls, words: dict[str, str]) -> dict[str, str]:
+        if not all(word.strip() for word in words):
+            raise ValueError("a blank is always pending. To read it otherwise, fill it in with `sql`")
+        _refuse_twins(words)
+        return words
+
     @field_validator("encoding")
     @classmethod
     def _is_an_encoding(cls, name: str) -> str:
@@ -84,7 +104,30 @@ class Parsing(Section):
     def _gives_each_role_once(self) -> Self:
         if both := sorted(self.columns.keys() & self.set.keys()):
             raise ValueError(f"'{both[0]}' is in both `columns` and `set`: keep one")
+        given = self.columns.keys() | self.set.keys()
+        if {"outcome", "winner"} <= given:
+            raise ValueError("`winner` stands in place of `outcome`: keep one")
+        if self.odds and self.scale != 1:
+            raise ValueError("odds have no `scale`: keep one of `odds` and `scale`")
+        if self.sides and self.wide:
+            raise ValueError('with `sides`, drop `wide` and give a table for each forecaster: sides.NAME = { H = "h" }')
+        if self.sides and (clash := sorted(given & {"question", "side", "outcome", *PRICES})):
+            role = "probability" if clash[0] == "last" else clash[0]
+            raise ValueError(
+                f"`sides` makes a question of each column, so drop `{role}`. It takes `event` and `winner`"
+            )
         return self
+
+    def side_names(self) -> tuple[str, ...]:
+        """Every forecaster's sides, in order."""
+        names = (name for key, value in self.sides.items() for name in ([key] if isinstance(value, str) else value))
+        return tuple(dict.fromkeys(name.strip() for name in names))
+
+
+def _refuse_twins(table: dict[str, str]) -> None:
+    names = [name.strip().lower() for name in table]
+    if twins := [name for name in names if names.count(name) > 1]:
+        raise ValueError(f"'{twins[0]}' is given twice, as case does not matter: keep one")
 
 
 class Table(Parsing):
@@ -125,6 +168,8 @@ class QuestionTable(Table):
     def _has_a_place(self) -> Self:
         if not self.path and not self.url:
             raise ValueError("a questions table needs a `path` or a `url`")
+        if self.sides or self.odds:
+            raise ValueError("a questions table has no prices: give `sides` and `odds` to its source")
         return self
 
 

@@ -39,7 +39,7 @@ STATUSES = {
 }
 
 QUESTION_TEXTS = ("title", "rules", "note", "event", "side", "category", "cycle")
-QUESTION_ROLES = (*QUESTION_TEXTS, "scheduled", "opened", "outcome", "resolved_at")
+QUESTION_ROLES = (*QUESTION_TEXTS, "scheduled", "opened", "outcome", "winner", "resolved_at")
 PRICES = ("last", "bid", "ask")
 QUOTE_ROLES = ("forecaster", "time", "horizon", "probability", *PRICES, "volume", "sequence", "trade_id")
 ROLES = ("question", *QUOTE_ROLES, *QUESTION_ROLES)

@@ -1,6 +1,7 @@
 """Reading a table's cells as ids, numbers and outcomes. A cell that cannot be read comes back null."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import polars as pl
@@ -12,15 +13,12 @@ ID_SEPARATOR = " | "
 GROUPED = r"^\s*[1-9]\d{0,2}[.,]\d{3}\s*$"  # either a thousand and something, or a number with three decimals
 LARGEST_VOLUME = 1e12
 OUTCOME_WORDS = {
-    "yes": "yes",
-    "true": "yes",
-    "no": "no",
-    "false": "no",
-    "void": "void",
-    "cancelled": "void",
-    "canceled": "void",
-    "unresolved": "pending",
+    **dict.fromkeys(("yes", "y", "true"), "yes"),
+    **dict.fromkeys(("no", "n", "false"), "no"),
+    **dict.fromkeys(("void", "voided", "cancel", "cancelled", "canceled", "annulled", "ambiguous"), "void"),
+    **dict.fromkeys(("unresolved", "pending", "na", "n/a", "nan", "null"), "pending"),
 }
+UNPRINTABLE = "[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"  # a terminal would obey these
 
 
 def texts(cells: pl.Series) -> pl.Series:
@@ -31,11 +29,34 @@ def texts(cells: pl.Series) -> pl.Series:
     return cells.cast(pl.String).str.strip_chars().replace("", None)
 
 
+def composed(text: pl.Series) -> pl.Series:
+    """An accent is the same whether it was typed with its letter or after it."""
+    return text if text.str.len_bytes().equals(text.str.len_chars()) else text.str.normalize("NFC")
+
+
+def words(cells: pl.Series) -> pl.Series:
+    return composed(texts(cells))
+
+
+def folded(cells: pl.Series) -> pl.Series:
+    """Words and codes as they are compared: 2.0 is 2, and Draw is draw."""
+    return words(cells).str.to_lowercase().str.replace(r"^\+?(-?\d+)(?:[.,]0+)?$", "${1}")
+
+
+def shown(cells: pl.Series) -> pl.Series:
+    """Cells as a message may quote them."""
+    return cells.cast(pl.String).str.strip_chars().str.head(60).str.replace_all(UNPRINTABLE, "\ufffd")
+
+
+def printable(text: object) -> str:
+    return re.sub(UNPRINTABLE, "\ufffd", str(text))
+
+
 def is_filled(cells: pl.Series) -> pl.Series:
     return (texts(cells) if cells.dtype in (pl.String, pl.Categorical) else cells).is_not_null()
 
 
-def identifiers(cells: pl.Series) -> pl.Series:
+def identifiers(cells: pl.Series, tidy: Callable[[pl.Series], pl.Series] = texts) -> pl.Series:
     """Ids as Categorical, so that nothing later compares a string for each quote."""
     coded = cells if cells.dtype == pl.Categorical else (cells if cells.dtype == pl.String else texts(cells))
     coded = coded.cast(pl.Categorical)
@@ -44,7 +65,7 @@ def identifiers(cells: pl.Series) -> pl.Series:
     place = np.full(int(codes.max(initial=0)) + 1, -1, dtype=np.int32)
     place[codes] = np.arange(len(codes), dtype=np.int32)
     distinct = known[place[place >= 0]].cast(pl.String)
-    return coded if distinct.equals(texts(distinct)) else texts(coded).cast(pl.Categorical)
+    return coded if distinct.equals(tidy(distinct)) else tidy(coded).cast(pl.Categorical)
 
 
 def compound(parts: list[pl.Series]) -> pl.Series:
@@ -104,12 +125,11 @@ def volumes(cells: pl.Series, decimal: Callable[[], pl.Series]) -> pl.Series:
     return pl.select(pl.when(values.is_between(0, LARGEST_VOLUME)).then(units).cast(pl.Int64)).to_series()
 
 
-def ranks(cells: pl.Series) -> pl.Series:
-    """Whole numbers, with every digit kept."""
+def whole_numbers(cells: pl.Series) -> pl.Series:
+    """Not by way of floats, which would lose the last digits of a long one."""
     if cells.dtype.is_integer():
         return cells.cast(pl.Int64, strict=False)
-    spelled = texts(cells)
-    return spelled.str.replace(r"\.0+$", "").cast(pl.Int64, strict=False)
+    return texts(cells).str.replace(r"\.0+$", "").cast(pl.Int64, strict=False)
 
 
 def fingerprints(columns: pl.DataFrame) -> pl.Series:
@@ -117,19 +137,31 @@ def fingerprints(columns: pl.DataFrame) -> pl.Series:
     return columns.cast({pl.Categorical: pl.String}).hash_rows().reinterpret(signed=True)
 
 
-def outcomes(cells: pl.Series) -> pl.DataFrame:
+def outcomes(cells: pl.Series, own_words: Mapping[str, str] | None = None) -> pl.DataFrame:
     """`outcome` and `payout`. A word that is not listed is unread, never a NO."""
     spelled = texts(cells)
     distinct = spelled.unique().drop_nulls()
-    paid = pl.lit(billionths(numbers(distinct)))
+    meant = _translated(distinct, own_words) if own_words else distinct
+    paid = pl.lit(billionths(numbers(meant)))
     by_payout = pl.when(paid == CERTAIN).then(pl.lit("yes")).when(paid == 0).then(pl.lit("no"))
     outcome = pl.coalesce(
-        pl.lit(distinct).str.to_lowercase().replace_strict(OUTCOME_WORDS, default=None, return_dtype=pl.String),
+        pl.lit(meant).str.to_lowercase().replace_strict(OUTCOME_WORDS, default=None, return_dtype=pl.String),
         by_payout.when(paid.is_not_null()).then(pl.lit("partial")),
     )
     payout = pl.when(outcome == "yes").then(CERTAIN).when(outcome == "no").then(0).otherwise(paid)
     meanings = pl.select(spelled=distinct, outcome=outcome.cast(OUTCOME), payout=payout.cast(pl.Int32))
     return pl.DataFrame({"spelled": spelled}).join(meanings, on="spelled", how="left", maintain_order="left")[:, 1:]
+
+
+def _translated(spelled: pl.Series, own_words: Mapping[str, str]) -> pl.Series:
+    """Where a number is a code for YES or NO, the others are codes too: beside a 2 for YES, 1 is no payout."""
+    known, meanings = folded(pl.Series(list(own_words))), pl.Series(list(own_words.values())).replace("", "pending")
+    word = folded(spelled)
+    has_codes = outcomes(meanings.filter(numbers(known).is_not_null()))["payout"].count() > 0
+    unlisted = spelled.set(numbers(spelled).is_not_null(), None) if has_codes else spelled
+    return word.replace_strict(dict(zip(known, meanings, strict=True)), default=None, return_dtype=pl.String).fill_null(
+        unlisted
+    )
 
 
 def is_marker(cells: pl.Series, markers: list[str]) -> pl.Series:

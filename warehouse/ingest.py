@@ -59,6 +59,7 @@ class Bundle:
             "kind": self.kind,
             "keys": keys.model_dump(mode="json", exclude_defaults=True),
             "shape": [self.shape.has_quotes, sorted(self.shape.optional), self.shape.defaults, self.shape.only],
+            "sides": self.shape.sides,
             "files": [
                 (member.receipt.sha256, member.name if reads_names else format_of(member.name))
                 for member in self.inputs
@@ -79,14 +80,17 @@ class Bundle:
 def shape_of(source: Source, questions: int | None) -> Shape:
     """How to read a source's quotes, or one of its questions tables. What the latter leaves out, it inherits."""
     if questions is None:
-        return Shape(source.parsing(), optional=frozenset(QUESTION_ROLES if source.questions else ()))
+        optional = frozenset(QUESTION_ROLES if source.questions else ()) - {"event" if source.sides else ""}
+        return Shape(source.parsing(), optional=optional, sides=source.side_names())
     table = source.questions[questions]
     roles = [role for role in ("question", *QUESTION_ROLES) if role not in table.columns and role not in table.set]
+    if {"outcome", "winner"} - set(roles):
+        roles = [role for role in roles if role not in ("outcome", "winner")]
     inherited = {role: source.columns[role] for role in roles if role in source.columns}
     update = {key: getattr(source, key) for key in INHERITED if key not in table.model_fields_set}
     keys: Parsing = table.parsing().model_copy(update=update | {"columns": inherited | table.columns})
     defaults = {role: source.set[role] for role in roles if role in source.set}
-    return Shape(keys, has_quotes=False, optional=frozenset(inherited), defaults=defaults)
+    return Shape(keys, has_quotes=False, optional=frozenset(inherited), defaults=defaults, sides=source.side_names())
 
 
 def bundles_of(study: Study, inputs: Sequence[Input]) -> list[Bundle]:

@@ -1,60 +1,71 @@
-"""Commands that start from a bare file."""
+"""`score`, which starts from a bare file."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from oddsaudit.commands import options
 
+COLUMNS, VALUES, FILE = "Which column is which", "What the cells mean", "How the file is saved"
+
+
+def _option(panel: str, meaning: str, metavar: str | None = None) -> Any:
+    return typer.Option(help=meaning, metavar=metavar, rich_help_panel=panel, show_default=False)
+
+
+def _column(meaning: str) -> Any:
+    return _option(COLUMNS, meaning, "COL")
+
 
 def score(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A CSV, TSV, Excel, Parquet or JSON Lines table.")],
-    probability: Annotated[str, typer.Option(metavar="COL", help="The probability of YES.")] = "probability",
-    outcome: Annotated[str, typer.Option(metavar="COL", help="What happened.")] = "outcome",
-    event: Annotated[str | None, typer.Option(metavar="COL", help="Which rows share one real-world result.")] = None,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A table: CSV, Excel, Parquet, JSON and others.")],
+    probability: Annotated[str | None, _column("The probability of YES, or its odds. Default: probability.")] = None,
+    outcome: Annotated[str | None, _column("What happened. Default: outcome.")] = None,
+    winner: Annotated[str | None, _column("The side that won, in place of --outcome.")] = None,
+    sides: Annotated[list[str] | None, _option(COLUMNS, "A price column for each answer.", "SIDE=COL,...")] = None,
+    side: Annotated[str | None, _column("Which answer a row stands for.")] = None,
+    question: Annotated[list[str] | None, _column("The question's id. Repeat it for a compound id.")] = None,
+    event: Annotated[list[str] | None, _column("Which rows share one real-world result. It may repeat too.")] = None,
+    forecaster: Annotated[str | None, _column("Who made each forecast.")] = None,
+    wide: Annotated[list[str] | None, _column("One forecaster's prices, or a pattern for several.")] = None,
+    constants: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="ROLE=TEXT", help="A constant for a role.", rich_help_panel=COLUMNS),
+    ] = None,
     by: Annotated[list[str] | None, typer.Option(metavar="COL", help="Also give the bias for each value.")] = None,
-    forecaster: Annotated[str | None, typer.Option(metavar="COL", help="Who made each forecast.")] = None,
     bins: Annotated[int, typer.Option(help="How many calibration bins.")] = 10,
-    scale: Annotated[float, typer.Option(help="What stands for certainty: 100 for percentages.")] = 1,
-    missing: Annotated[list[str] | None, typer.Option(metavar="TEXT", help="A marker for a blank, such as -1.")] = None,
-    encoding: Annotated[str, typer.Option(help="A text file's encoding.")] = "utf-8",
-    delimiter: Annotated[str | None, typer.Option(help="A text file's separator.")] = None,
-    sheet: Annotated[str | None, typer.Option(help="Which sheet of a workbook.")] = None,
-    member: Annotated[str | None, typer.Option(help="Which file of a zip.")] = None,
+    odds: Annotated[str | None, _option(VALUES, "The prices are odds: decimal, american or fractional.")] = None,
+    scale: Annotated[float | None, _option(VALUES, "What stands for certainty: 100 for percentages.")] = None,
+    outcomes: Annotated[list[str] | None, _option(VALUES, "The file's own words: 2=yes,1=no.", "WORD=...")] = None,
+    missing: Annotated[list[str] | None, _option(VALUES, "A marker for a blank, such as -1.")] = None,
+    decimal: Annotated[str | None, _option(VALUES, "The decimal mark.")] = None,
+    timezone: Annotated[str | None, _option(VALUES, "For times that carry none. Default: UTC.")] = None,
+    day_first: Annotated[bool | None, _option(VALUES, "Whether 03/04/2024 is in April.")] = None,
+    year_first: Annotated[bool | None, _option(VALUES, "Whether 24-01-20 is in 2024.")] = None,
+    repeated_hour: Annotated[str | None, _option(VALUES, "For daylight saving: earliest or latest.")] = None,
+    sql: Annotated[str | None, _option(FILE, "A SELECT over `file`, whose result is scored.")] = None,
+    lines: Annotated[str | None, _option(FILE, "The table's lines, header included.", "FIRST[,LAST]")] = None,
+    encoding: Annotated[str | None, _option(FILE, "A text file's encoding. Default: utf-8.")] = None,
+    delimiter: Annotated[str | None, _option(FILE, "A text file's separator.")] = None,
+    sheet: Annotated[str | None, _option(FILE, "Which sheet of a workbook.")] = None,
+    member: Annotated[str | None, _option(FILE, "Which file of a zip, table of a database or array of JSON.")] = None,
     json: options.Json = False,
 ) -> None:
     """Score one table with no study: every row is a forecast."""
     from oddsaudit import api
     from oddsaudit.commands.summary import show_scores
+    from oddsaudit.flows.score_options import table_from
 
-    keys = {"scale": scale, "missing": missing or [], "encoding": encoding, "delimiter": delimiter}
-    results = api.score(
-        file,
-        probability,
-        outcome,
-        event=event,
-        by=by or (),
-        forecaster=forecaster,
-        bins=bins,
-        sheet=sheet,
-        member=member,
-        **keys,
-    )
-    show_scores(results, json)
-
-
-def init(
-    file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="A table whose columns to fill in.")] = None,
-    output: Annotated[Path, typer.Option("--output", "-o", help="Where to write the study.")] = Path("study.toml"),
-    encoding: Annotated[str, typer.Option(help="A text file's encoding.")] = "utf-8",
-    json: options.Json = False,
-) -> None:
-    """Write a commented study, with FILE's columns filled in."""
-    from oddsaudit.commands.scaffold import write_study
-    from oddsaudit.commands.terminal import Terminal
-
-    write_study(file, output, encoding)
-    terminal = Terminal(json)
-    terminal.say(f"Wrote {output}. Check its columns and times, then try: oddsaudit run {output} --dry-run")
-    terminal.finish({"study": output.absolute()})
+    keys: dict[str, Any] = {
+        "winner": winner, "side": side, "question": question, "event": event, "forecaster": forecaster,
+        "wide": wide, "odds": odds, "scale": scale, "missing": missing, "decimal": decimal, "sql": sql,
+        "timezone": timezone, "day_first": day_first, "year_first": year_first, "repeated_hour": repeated_hour,
+        "encoding": encoding, "delimiter": delimiter, "sheet": sheet, "member": member,
+        "sides": sides and table_from("--sides", sides),
+        "outcomes": outcomes and table_from("--outcomes", outcomes),
+        "set": constants and table_from("--set", constants),
+        "lines": lines and lines.strip("[]").replace("-", ",").split(","),
+    }  # fmt: skip
+    given = {key: value for key, value in keys.items() if value is not None}
+    show_scores(api.score(file, probability, outcome, by=by or (), bins=bins, **given), json)

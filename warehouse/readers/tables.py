@@ -1,5 +1,6 @@
 """A bundle of table files, read and parsed batch by batch."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,6 +11,7 @@ from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.records import Counts
 from oddsaudit.schemas.stages import Facts
 from oddsaudit.transforms.mapping import FILE, Shape
+from oddsaudit.transforms.outcome_columns import refuse_unknown_words, settle_winners
 from oddsaudit.transforms.table import parse_table
 from oddsaudit.warehouse.readers.files import read_rows
 from oddsaudit.warehouse.readers.query import run_query, words_of
@@ -29,16 +31,22 @@ def table_facts(paths: Sequence[Path], names: Sequence[str], shape: Shape, scrat
     rows_of_file: Counter[int] = Counter()
     rejects: list[pl.DataFrame] = []
     waiting: list[pl.DataFrame] = []
-    parsed = 0
+    unknown: list[pl.DataFrame] = []
+    winners: list[pl.DataFrame] = []
+    with_a_no: set[int] = set()
+    # `score` gives a row its id by looking at all of the others.
+    batch_rows = BATCH_ROWS if shape.only is None else math.inf
 
     def parse() -> Facts:
-        nonlocal parsed
         frame = pl.concat(waiting)
         waiting.clear()
-        facts = parse_table(frame, shape, names, parsed)
-        parsed += len(frame)
+        facts = parse_table(frame, shape, names)
+        unknown.append(facts.unknown_words)
+        winners.extend([] if facts.winners is None else [facts.winners])
+        with_a_no.update(facts.resolutions.filter(outcome="no")["file"].unique())
         rejects.append(facts.rejects.with_columns(share_of_row=facts.share_of_row))
         if sum(map(len, rejects)) > MOST_BAD_ROWS:
+            refuse_unknown_words(pl.concat(unknown), with_a_no, False, names)
             _refuse_bad_files(rejects, rows_of_file, names, share=0)
         return facts
 
@@ -46,7 +54,7 @@ def table_facts(paths: Sequence[Path], names: Sequence[str], shape: Shape, scrat
         for rows in table_rows(path, name, shape, scratch):
             frame = rows.frame.with_columns(pl.lit(file, pl.UInt32).alias(FILE))
             # Small files with the same columns are parsed together.
-            if waiting and (waiting[0].schema != frame.schema or sum(map(len, waiting)) + len(frame) > BATCH_ROWS):
+            if waiting and (waiting[0].schema != frame.schema or sum(map(len, waiting)) + len(frame) > batch_rows):
                 yield parse()
             waiting.append(frame)
             count = len(frame) + len(rows.unread)
@@ -58,6 +66,12 @@ def table_facts(paths: Sequence[Path], names: Sequence[str], shape: Shape, scrat
                 rejects.append(facts.rejects)
             yield facts
     yield parse()
+    refuse_unknown_words(pl.concat(unknown), with_a_no, False, names)
+    if winners:
+        claims, unread, words = settle_winners(pl.concat(winners, how="diagonal"), shape.keys)
+        refuse_unknown_words(words, with_a_no, True, names)
+        rejects.append(unread)
+        yield Facts(resolutions=claims, rejects=unread)
     _refuse_bad_files(rejects, rows_of_file, names, BAD_SHARE)
 
 
