@@ -131,7 +131,7 @@ def test_a_winner_that_names_no_side_is_pending_and_stops_the_run_if_it_recurs(l
 @pytest.mark.parametrize(
     ("table", "keys"),
     [
-        ("day,home,result\nSat,X,A\n", ""),
+        ("day,home,result\nSat,X,A\n", ', columns = { winner = "result" }'),
         (
             "day,home,pick,won\nSat,X,A,W\nSat,X,H,L\nSat,X,D,L\n",
             ', columns = { question = ["day", "home", "pick"], outcome = "won" }, outcomes = { W = "yes", L = "no" }',
@@ -140,7 +140,8 @@ def test_a_winner_that_names_no_side_is_pending_and_stops_the_run_if_it_recurs(l
 )
 def test_a_questions_table_settles_sides(lab, table, keys):
     lab.write("results.csv", table)
-    rows = ledger(lab, "day,home,h,d,a\nSat,X,2,4,5\n", SIDES + THREE + f'questions = {{ path = "results.csv"{keys} }}')
+    source = SIDES.replace(', winner = "result"', "") + THREE + f'questions = {{ path = "results.csv"{keys} }}'
+    rows = ledger(lab, "day,home,h,d,a\nSat,X,2,4,5\n", source)
     assert by_question(rows, "y") == {"Sat | X | H": 0, "Sat | X | D": 0, "Sat | X | A": 1}
 
 
