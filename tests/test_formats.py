@@ -51,7 +51,7 @@ def test_json_layouts(tmp_path, name, text):
 
 def test_member_chooses_an_array_also_inside_a_zip(tmp_path):
     text = json.dumps({"users": [{"name": "x"}], "all rows": RECORDS})
-    with pytest.raises(AuditError, match="set `member` to the array.*all rows"):
+    with pytest.raises(AuditError, match=r"set `member` to the array.*all rows"):
         table(tmp_path / "t.json", text)
     assert values(table(tmp_path / "t.json", member="all rows")) == EXPECTED
     assert values(table(tmp_path / "t.json.gz", gzip.compress(text.encode()), member="all rows")) == EXPECTED
@@ -127,7 +127,7 @@ def test_a_database_is_read_and_left_untouched(lab, open_database):
         database.execute("CREATE TABLE notes (words TEXT)")
         database.commit()
     before = path.read_bytes(), sorted(lab.folder.iterdir())
-    with pytest.raises(AuditError, match="set `member` to the table.*my quotes"):
+    with pytest.raises(AuditError, match=r"set `member` to the table.*my quotes"):
         table(path)
     assert table(path, member="notes").columns == [LINE, "words"]
     assert (path.read_bytes(), sorted(lab.folder.iterdir())) == before

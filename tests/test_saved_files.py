@@ -3,12 +3,14 @@
 import gzip
 from datetime import date, datetime
 
+import openpyxl
 import polars as pl
 import pytest
 import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import at, by_question, one
+from test_formats import table
 
 from oddsaudit import AuditError
 from oddsaudit.flows.studies import shipped
@@ -33,6 +35,9 @@ SAVED = {
     "percent": CLEAN.replace("0.65", "65%").replace("0.31", "31 %"),
     "money": CLEAN.replace("0.65", "$0.65").replace("0.31", "31¢").replace("1200", '"1,200"'),
     "trailing separators": CLEAN.replace("\n", ",,\n"),
+    "separator after each row": CLEAN.replace("yes\n", "yes,\n").replace("no\n", "no,\n"),
+    "R's row names": '"question"\t"last"\t"volume"\t"outcome"\n"1"\t"007"\t.65\t1200\t1\n"2"\t"NA"\t.31\t2.5\t0\n',
+    "R's spaces": '"question" "last" "volume" "outcome"\n"1" "007" .65 1200 1\n"2" "NA" .31 2.5 0\n',
     "no final newline": CLEAN.strip(),
 }
 
@@ -104,6 +109,8 @@ def test_a_workbook_with_a_title_dates_percent_cells_and_errors(lab):
         ('question,last,title\na,.4,"Open\nb,.5,x\nc,.6,y\n', "line 2 has a quote"),
         ('question,title,last\nz,x,.1\na,"Open,.4\nb,x,.5\nc,"Next,.6\n', "line 3 has a quote"),
         ("question,last,Last\na,.4,.5\n", "2 columns are named 'last'"),
+        ("question,last\n1,.4,0\n2,.5,1\n", "rows have 3 cells.*Add the missing name"),
+        ("question,time,last\na,24-01-20,.5\nb,24-02-30,.5\n", "line 2: the year of '24-01-20'.*year_first"),
         ("", "it is empty"),
     ],
 )
@@ -159,6 +166,87 @@ def test_one_unambiguous_date_settles_its_own_file_only(lab):
     lab.write("q2.csv", "question,scheduled,last\nc,03/04/2024,.5\nd,04/25/2024,.5\n")
     months = lab.run(top="", path="q*.csv").ledger.with_columns(pl.col("scheduled").dt.month())
     assert by_question(months, "scheduled") == {"a": 4, "b": 4, "c": 3, "d": 4}
+
+
+@pytest.mark.parametrize(
+    ("cells", "keys", "expected"),
+    [
+        (["24-01-20"], {"year_first": True}, date(2024, 1, 20)),
+        (["24-Jan-20"], {"year_first": True}, date(2024, 1, 20)),
+        (["24-01-20"], {"year_first": False}, date(2020, 1, 24)),
+        (["24-01-20"], {"day_first": True}, date(2020, 1, 24)),
+        (["11/05/24", "11/13/24"], {}, date(2024, 11, 5)),
+        (["24/01/01", "24/12/99"], {}, date(2001, 1, 24)),
+    ],
+)
+def test_a_year_of_two_digits(cells, keys, expected):
+    assert moment(instants(pl.Series(cells), Parsing(**keys))["instant"][0]).date() == expected
+
+
+@pytest.mark.parametrize("sql", [None, "SELECT * FROM file"])
+def test_a_late_date_settles_every_batch_of_its_file(tmp_path, monkeypatch, sql):
+    for module in ("structured", "query", "tables"):
+        monkeypatch.setattr(f"oddsaudit.warehouse.readers.{module}.BATCH_ROWS", 2)
+    times = ["03/04/2024"] * 4 + ["25/04/2024"] * 2
+    pl.DataFrame({"question": list("abcdef"), "time": times, "last": 0.5}).write_ipc(tmp_path / "t.arrow")
+    batches = table_facts([tmp_path / "t.arrow"], ["t.arrow"], Shape(Parsing(sql=sql)), tmp_path)
+    assert [moment(time).month for facts in batches if len(facts.quotes) for time in facts.quotes["time"]] == [4] * 6
+
+
+@pytest.mark.parametrize(
+    ("rows", "missing"),
+    [
+        ('b,"Two\nlines",.3\nc,Third,NA', ["NA"]),
+        ('b,"Two\nlines",.3\nc,Third,NA', []),
+        ("b,x,.3\n\nc,Third,NA", ["NA"]),
+    ],
+)
+def test_a_row_of_words_is_no_second_header(tmp_path, rows, missing):
+    read = table(tmp_path / "t.csv", f"question,title,last\na,First,.4\n{rows}\nd,Fourth,.7\n", missing=missing)
+    assert read["question"].to_list() == list("abcd")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le"])
+def test_a_questions_table_in_another_encoding_than_its_source(lab, encoding):
+    lab.write("won.csv", b"question,category\n007,ab\nNA,c\n")
+    source = f'encoding = "{encoding}"\nquestions = '
+    with pytest.raises(AuditError, match=f"won.csv: it is not {encoding} text.*takes its source's encoding"):
+        read(lab, CLEAN.encode(encoding), source=source + '"won.csv"')
+    assert read(lab, CLEAN.encode(encoding), source=source + '{ path = "won.csv", encoding = "utf-8" }') == EXPECTED
+
+
+def test_merged_cells_stand_for_every_cell_that_they_cover(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.merge_range("C2:F2", "A title")
+        sheet.write_row("C3", ["event", "question", "bid", "ask"])
+        sheet.write_column("D4", ["a", "b", "c"])
+        sheet.merge_range("C4:C5", "GA")
+        sheet.merge_range("E4:F4", 0.5)
+        sheet.merge_range("C7:F7", "A footnote")
+    assert table(tmp_path / "t.xlsx")[:, 1:].rows() == [
+        ("GA", "a", "0.5", "0.5"),
+        ("GA", "b", None, None),
+        (None, "c", None, None),
+        ("A footnote", None, None, None),
+    ]
+
+
+@pytest.mark.parametrize("stray", ["Notes", "Data"])
+def test_a_stray_cell_in_the_far_corner(tmp_path, stray):
+    book = openpyxl.Workbook()
+    book.create_sheet("Notes").append(["question", "asked by"])
+    data = book.create_sheet("Data")
+    data.append(["question", "last"])
+    data.append(["a", 0.5])
+    data["XFD1048575"].number_format = "0%"
+    book[stray]["XFD1048576"] = "x"
+    book.save(tmp_path / "t.xlsx")
+    if stray == "Notes":
+        assert table(tmp_path / "t.xlsx")[:, 1:].rows() == [("a", "0.5")]
+    else:
+        with pytest.raises(AuditError, match="sheet 'Data' reaches row 1,048,576 and column XFD"):
+            table(tmp_path / "t.xlsx")
 
 
 def test_the_repeated_and_the_missing_hour(lab):

@@ -26,11 +26,13 @@ DAY_FORMATS = {
     r"^\d\d? [a-z]+ \d\d$": "%d %B %y",
     r"^[a-z]+ \d\d? \d{4}$": "%B %d %Y",
 }
+NUMERIC_DATE = r"\b\d\d?[-/. ]+\d\d?[-/. ]+(\d\d|\d{4})([\sT,]|$)"
+YEAR_FIRST_FORMATS = {r"^\d\d \d\d? \d\d?$": "%y %m %d", r"^\d\d [a-z]+ \d\d?$": "%y %B %d"}
 YEAR_FORMATS = {r"^\d\d? \d\d? \d{4}$": "%Y", r"^\d\d? \d\d? \d\d$": "%y"}
 
 
 class AmbiguousDateError(AuditError):
-    """Day and month could be swapped. `row` is the place of a cell that shows it."""
+    """The parts of a date could be in another order. `row` is the place of a cell that shows it."""
 
     def __init__(self, message: str, row: int = 0) -> None:
         super().__init__(message)
@@ -160,6 +162,22 @@ def _from_spellings(cells: pl.DataFrame, keys: Parsing) -> pl.DataFrame:
     return parts.select("file", "cell", instant=pl.coalesce(written, epoch), bare=bare)
 
 
+def _refuse_an_unplaced_year(days: pl.DataFrame, year_first: pl.Expr) -> None:
+    """24-01-20 is in 2024 or in 2020. The year is surely last only where the last two cannot be a month and day."""
+    year_last = pl.coalesce("day_first", "month_first")
+    is_settled = year_last.is_not_null() & pl.col("words").str.contains(
+        r"^\d+ (1[3-9]|[23]\d) \d\d$| (00|3[2-9]|[4-9]\d)$"
+    )
+    is_settled &= pl.col("words").str.contains(r" \d\d$")
+    undecided = days.filter(year_first.is_not_null(), pl.col("plain").is_null(), ~is_settled.any().over("file"))
+    for cell, row in undecided.sort("row").select("cell", "row").head(1).rows():
+        raise AmbiguousDateError(
+            f"the year of '{cell}' could stand first or last. Set year_first = true, or for a year that is last, "
+            "day_first = true or false. Or write dates as 2024-11-05.",
+            row,
+        )
+
+
 def _days(cells: pl.DataFrame, keys: Parsing) -> pl.DataFrame:
     words = (
         pl.col("day")
@@ -180,6 +198,10 @@ def _days(cells: pl.DataFrame, keys: Parsing) -> pl.DataFrame:
         plain=date(DAY_FORMATS), day_first=date(YEAR_FORMATS, "%d %m "), month_first=date(YEAR_FORMATS, "%m %d ")
     )
     day_first, month_first = pl.col("day_first"), pl.col("month_first")
+    if keys.year_first:
+        return days.select("file", "day", date=pl.coalesce(date(YEAR_FIRST_FORMATS), "plain"))
+    if keys.day_first is None and keys.year_first is None:
+        _refuse_an_unplaced_year(days, date(YEAR_FIRST_FORMATS))
     if keys.day_first is None:
         only_day = (day_first.is_not_null() & month_first.is_null()).any().over("file")
         only_month = (month_first.is_not_null() & day_first.is_null()).any().over("file")

@@ -2,9 +2,10 @@
 
 import csv
 import io
+import re
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import cast
@@ -48,7 +49,7 @@ class Layout:
 
 def read_delimited(path: Path, keys: Parsing, expected: set[str]) -> Iterator[Rows]:
     try:
-        yield from _batches(path, keys, _layout(path, keys, expected), expected)
+        yield from _batches(path, keys, layout_of(path, keys, expected), expected)
     except (UnicodeError, pa.ArrowInvalid) as error:
         if isinstance(error, UnicodeError) or "UTF8" in str(error):
             raise wrong_encoding(keys) from None
@@ -59,7 +60,7 @@ def read_delimited(path: Path, keys: Parsing, expected: set[str]) -> Iterator[Ro
         raise
 
 
-def _layout(path: Path, keys: Parsing, expected: set[str]) -> Layout:
+def layout_of(path: Path, keys: Parsing, expected: set[str]) -> Layout:
     above = keys.lines[0] - 1 if keys.lines else 0
     with text_file(path, keys) as file:
         deque(islice(iter(lambda: file.readline(LONGEST_LINE), ""), above), maxlen=0)
@@ -67,19 +68,41 @@ def _layout(path: Path, keys: Parsing, expected: set[str]) -> Layout:
     if not head.strip():
         raise AuditError("it is empty. A table needs at least its header.")
     if "\0" in head:
-        raise AuditError('it is not utf-8 text, as it holds NUL bytes. If it is UTF-16, set encoding = "utf-16".')
+        raise AuditError(
+            f'it is not {keys.encoding} text, as it holds NUL bytes. If it is UTF-16, set encoding = "utf-16". '
+            "If it is no text table, give it the suffix of its format."
+        )
+    marks = " " if re.match(r'"[^"]*"( "[^"]*")+\r?\n', head) else DELIMITERS  # R's write.table parts cells by spaces
     layouts = []
-    for delimiter in [keys.delimiter] if keys.delimiter else [mark for mark in DELIMITERS if mark in head] or [","]:
+    for delimiter in [keys.delimiter] if keys.delimiter else [mark for mark in marks if mark in head] or [","]:
         reader = csv.reader(io.StringIO(head, newline=""), delimiter=delimiter)
         rows = [(row, above + reader.line_num) for row in islice(reader, LINES_ABOVE_HEADER)]
         rows = [(row, line) for row, line in rows if line <= max([*keys.lines[1:], above + 1]) or not keys.lines[1:]]
-        layouts.append(Layout(delimiter, *rows[find_header([row for row, _ in rows], expected)]))
-    layout = max(layouts, key=lambda layout: header_merit(layout.header, expected))
+        place = find_header([row for row, _ in rows], expected)
+        layouts.append((Layout(delimiter, *rows[place]), [row for row, _ in rows[place + 1 :] if row]))
+    layout, below = max(layouts, key=lambda found: header_merit(found[0].header, expected))
     if len(layout.header) > MOST_COLUMNS or sum(map(len, layout.header)) > HEAD_CHARACTERS // 2:
         raise AuditError(
             f"its header is past the limit of {MOST_COLUMNS:,} columns or 128 KiB. Is a quote never closed?"
         )
+    below = below[:-1] if len(head) >= HEAD_CHARACTERS - 1 else below  # the last may be cut short
+    if {len(row) for row in below} == {len(layout.header) + 1}:
+        return replace(layout, header=_with_nameless_column(layout, below, head))
     return layout
+
+
+def _with_nameless_column(layout: Layout, below: list[list[str]], head: str) -> list[str]:
+    """Every row has one cell more than the header. Only two writers are known to mean that."""
+    if not any(row[-1].strip() for row in below):  # one that ends each row with a delimiter
+        return [*layout.header, ""]
+    # R's write.table, which quotes the header and the row names.
+    starts = layout.delimiter.join(f'"{name}"' for name in layout.header), *(f'\n"{row[0]}"' for row in below)
+    if all(start in head for start in starts) and len({row[0] for row in below}) == len(below):
+        return ["", *layout.header]
+    raise AuditError(
+        f"its rows have {len(layout.header) + 1} cells, and its header at line {layout.header_line} has "
+        f"{len(layout.header)}. Add the missing name: at the start of that line, if the rows begin with row names."
+    )
 
 
 def _batches(path: Path, keys: Parsing, layout: Layout, expected: set[str]) -> Iterator[Rows]:
@@ -123,9 +146,11 @@ def _batches(path: Path, keys: Parsing, layout: Layout, expected: set[str]) -> I
         if line == record and heights.sum() > len(heights):
             _refuse_stray_quotes(path, keys, layout)
         record, line = record + len(is_bad), line + int(heights.sum())
-        frame = without_blank_rows(frame.with_columns(pl.Series(LINE, lines[~is_bad], pl.UInt32)).filter(wanted), names)
-        refuse_second_header(frame, names, expected)
-        yield Rows(frame, _unread(bad, lines[is_bad], wanted, layout) if bad else NONE_UNREAD)
+        frame = frame.with_columns(pl.Series(LINE, lines[~is_bad], pl.UInt32)).filter(wanted)
+        refuse_second_header(frame, names, keys, expected)
+        yield Rows(
+            without_blank_rows(frame, names), _unread(bad, lines[is_bad], wanted, layout) if bad else NONE_UNREAD
+        )
 
 
 def _unread(

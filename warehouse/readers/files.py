@@ -19,7 +19,7 @@ from oddsaudit.warehouse.raw import CHUNK
 from oddsaudit.warehouse.readers.databases import read_database
 from oddsaudit.warehouse.readers.delimited import read_delimited
 from oddsaudit.warehouse.readers.json_tables import read_json, read_json_lines
-from oddsaudit.warehouse.readers.rows import Rows, chosen_member
+from oddsaudit.warehouse.readers.rows import Rows, chosen_member, joined_for_dates
 from oddsaudit.warehouse.readers.structured import read_feather, read_parquet
 from oddsaudit.warehouse.readers.workbooks import read_excel
 
@@ -142,4 +142,5 @@ def read_rows(path: Path, name: str, keys: Parsing, expected: set[str], scratch:
             with zipfile.ZipFile(path) as book:
                 if sum(entry.file_size for entry in book.infolist()) > unpacked_limit(path):
                     raise _too_large(unpacked_limit(path))
-        yield from reader(path, keys, expected)
+        batches = reader(path, keys, expected)
+        yield from batches if keys.sql else joined_for_dates(batches, keys)

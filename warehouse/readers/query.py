@@ -11,16 +11,11 @@ import polars as pl
 
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.sources import Parsing
-from oddsaudit.transforms.mapping import LINE, REPEAT, TEXT_ROLES, distinct_names, plain
-from oddsaudit.warehouse.engine import connect, is_query, literal, quoted, seal
-from oddsaudit.warehouse.readers.rows import BATCH_ROWS, NONE_UNREAD, Rows
-
-# A text column takes the first type whose pattern all of its cells fit. A leading zero marks an id, so it fits none.
-TYPES = {
-    "BIGINT": r"-?(0|[1-9]\d{0,17})",
-    "DOUBLE": r"[-+]?((0|[1-9]\d{0,14})(\.\d*)?|\.\d+)([eE][-+]?\d{1,2})?",
-    "DATE": r"\d{4}-\d\d-\d\d",
-}
+from oddsaudit.transforms.mapping import LINE, REPEAT, distinct_names, plain
+from oddsaudit.warehouse.engine import connect, seal
+from oddsaudit.warehouse.readers.query_checks import check_query
+from oddsaudit.warehouse.readers.query_types import make_file
+from oddsaudit.warehouse.readers.rows import BATCH_ROWS, NONE_UNREAD, Rows, joined_for_dates
 
 
 def words_of(query: str) -> set[str]:
@@ -29,13 +24,23 @@ def words_of(query: str) -> set[str]:
 
 
 def run_query(batches: Iterator[Rows], name: str, keys: Parsing, scratch: Path) -> Iterator[Rows]:
+    return joined_for_dates(_results(batches, name, keys, scratch), keys)
+
+
+def _results(batches: Iterator[Rows], name: str, keys: Parsing, scratch: Path) -> Iterator[Rows]:
+    query = keys.sql or ""
     with connect(spill=scratch) as engine:
         engine.execute("SET TimeZone = $1", [keys.timezone])
-        tree = _row_by_row(engine, keys.sql or "")
-        lines, unread = _load(engine, batches, name, keys, _computed_with(tree) if tree else None)
+        lines, unread = _load(engine, batches)
         seal(engine)
         try:
-            query = _with_row_ids(engine, keys.sql or "", tree)
+            columns = {plain(column) for column in engine.table("cells").columns}
+            check_query(engine, query, columns)
+            tree = _parsed(engine, query)
+            is_plain = not tree["error"] and _is_plain(tree["statements"][0]["node"])
+            make_file(engine, name, keys, _computed_with(tree["statements"][0]["node"]) if is_plain else None)
+            if is_plain and "rowid" not in columns:
+                query = _with_row_ids(engine, tree) or query
             results = engine.sql(query).to_arrow_reader(BATCH_ROWS)
             made, kept = 0, pl.repeat(False, len(lines), eager=True)
             for batch in results:
@@ -45,6 +50,7 @@ def run_query(batches: Iterator[Rows], name: str, keys: Parsing, scratch: Path) 
                 yield Rows(frame)
         except (duckdb.Error, OSError) as error:  # Arrow raises the latter for a failure after the first rows
             hint = " A word that marks a blank belongs under `missing`." * ("Could not convert" in str(error))
+            hint += " Ids stay text: to compute with one, write id::DOUBLE." * ("type VARCHAR" in str(error))
             raise AuditError(f"{name}: the study's `sql` failed.{hint}\n{error}") from None
         except pl.exceptions.ComputeError as error:
             raise AuditError(
@@ -55,10 +61,8 @@ def run_query(batches: Iterator[Rows], name: str, keys: Parsing, scratch: Path) 
         yield Rows(last, unread, added=made + dropped - len(lines), dropped=dropped)
 
 
-def _load(
-    engine: duckdb.DuckDBPyConnection, batches: Iterator[Rows], name: str, keys: Parsing, computed: set[str] | None
-) -> tuple[pl.Series, pl.DataFrame]:
-    """Make `file`. Returns the line of each of its rows, and the lines that were not rows."""
+def _load(engine: duckdb.DuckDBPyConnection, batches: Iterator[Rows]) -> tuple[pl.Series, pl.DataFrame]:
+    """Make the table `cells`. Returns the line of each of its rows, and the lines that were not rows."""
     lines, unread = list[pl.Series](), [NONE_UNREAD]
     for rows in batches:
         frame = rows.frame.drop(LINE)
@@ -68,79 +72,54 @@ def _load(
         engine.unregister("batch")
         lines.append(rows.frame[LINE])
         unread.append(rows.unread)
-    ids = {plain(column) for role in TEXT_ROLES for column in keys.columns.get(role, [role]) if role != "cycle"}
-    columns = [
-        _typed(engine, column, keys)
-        if kind == "VARCHAR" and plain(column) not in ids and (computed is None or plain(column) in computed)
-        else quoted(column)
-        for column, kind, *_ in engine.execute("DESCRIBE cells").fetchall()
-    ]
-    engine.execute(f"CREATE TABLE file AS SELECT {', '.join(columns)}, $1::VARCHAR AS filename FROM cells", [name])
-    engine.execute("DROP TABLE cells")
     return pl.concat(lines), pl.concat(unread)
-
-
-def _typed(engine: duckdb.DuckDBPyConnection, column: str, keys: Parsing) -> str:
-    cell = f"nullif(trim({quoted(column)}), '')"
-    words = [literal(marker.lower()) for marker in keys.missing if not re.fullmatch(TYPES["DOUBLE"], marker)]
-    cell = f"CASE WHEN lower({cell}) NOT IN ({', '.join(words)}) THEN {cell} END" if words else cell
-    tests = ", ".join(
-        f"bool_and(CASE WHEN regexp_full_match(cell, {literal(pattern)}) THEN try_cast(cell AS {kind}) IS NOT NULL "
-        "ELSE false END)"
-        for kind, pattern in TYPES.items()
-    )
-    [fits] = engine.execute(f"SELECT {tests} FROM (SELECT {cell} AS cell FROM cells) WHERE cell NOT NULL").fetchall()
-    kind = next((kind for kind, fit in zip(TYPES, fits, strict=True) if fit), None)
-    is_sure = kind and (kind != "DOUBLE" or keys.decimal != ",")
-    return f"CAST({cell} AS {kind}) AS {quoted(column)}" if is_sure else quoted(column)
 
 
 def _parsed(engine: duckdb.DuckDBPyConnection, query: str) -> Any:
     return json.loads(engine.execute("SELECT json_serialize_sql($1)", [query]).fetchall()[0][0])
 
 
-def _row_by_row(engine: duckdb.DuckDBPyConnection, query: str) -> Any:
-    """The query's syntax tree, if it is a plain SELECT from `file`."""
-    tree = _parsed(engine, query)
-    node = {} if tree["error"] or len(tree["statements"]) != 1 else tree["statements"][0]["node"]
-    is_plain = (
-        node.get("from_table", {}).get("table_name", "").lower() == "file"
-        and node["aggregate_handling"] == "STANDARD_HANDLING"
-        and not node["cte_map"]["map"]
-        and not words_of(query) & {"distinct", "rowid", "columns"}
-        and not re.search(r"(order|group)\s+by\s+(all|\d)", query, re.IGNORECASE)
+def _parts(tree: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(tree, dict):
+        yield tree
+    for child in tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else []:
+        yield from _parts(child)
+
+
+def _is_plain(node: dict[str, Any]) -> bool:
+    """Whether each row of a SELECT comes from one row of `file`, and it names each column that it computes with."""
+    table = node.get("from_table", {})
+    if table.get("table_name", "").lower() != "file" or table["column_name_alias"] or node["cte_map"]["map"]:
+        return False
+    orders = [order["expression"] for modifier in node["modifiers"] for order in modifier.get("orders", [])]
+    unnamed = [part for part in _parts(node) if part.get("class") in ("STAR", "POSITIONAL_REFERENCE")]
+    return (
+        node["aggregate_handling"] == "STANDARD_HANDLING"
+        and not node["group_expressions"]
+        and all(modifier["type"] != "DISTINCT_MODIFIER" for modifier in node["modifiers"])
+        and all(order["class"] != "CONSTANT" for order in orders)
+        and all(part in node["select_list"] and not part.get("rename_list", True) for part in unnamed)
+        and not any(part["alias"] for part in unnamed)
     )
-    return tree if is_plain else None
 
 
-def _computed_with(tree: Any) -> set[str]:
-    """The names that a plain query does more with than pass on. The others stay as typed: the id 1.10 is not 1.1."""
-    node = tree["statements"][0]["node"]
+def _computed_with(node: dict[str, Any]) -> set[str]:
+    """The names that a plain query does more with than pass on. The others stay as typed."""
     passed = [item for item in node["select_list"] if item["class"] == "COLUMN_REF"]
-    names = _names_in(node | {"select_list": [item for item in node["select_list"] if item not in passed]})
+    rest = node | {"select_list": [item for item in node["select_list"] if item not in passed]}
+    names = {plain(name) for part in _parts(rest) for name in part.get("column_names", [])}
     return names | {plain(item["column_names"][-1]) for item in passed if plain(item["alias"]) in names}
 
 
-def _names_in(part: Any) -> set[str]:
-    children = part.values() if isinstance(part, dict) else part if isinstance(part, list) else []
-    own = part.get("column_names", []) if isinstance(part, dict) else []
-    return {*map(plain, own), *(name for child in children for name in _names_in(child))}
-
-
-def _with_row_ids(engine: duckdb.DuckDBPyConnection, query: str, tree: Any) -> str:
-    """The query, also giving the row of `file` behind each of its rows, where there is one."""
-    statements = engine.extract_statements(query)
-    if len(statements) != 1 or not is_query(statements[0]):
-        raise duckdb.InvalidInputException("it must be one SELECT over `file`")
-    if tree is None or "rowid" in map(plain, engine.sql("FROM file").columns):
-        return query
+def _with_row_ids(engine: duckdb.DuckDBPyConnection, tree: Any) -> str | None:
+    """A plain query that also gives the row of `file` behind each of its rows, unless it aggregates."""
     row_id = _parsed(engine, f"SELECT rowid AS {LINE}")["statements"][0]["node"]["select_list"]
     tree["statements"][0]["node"]["select_list"] += row_id
     [(numbered,)] = engine.execute("SELECT json_deserialize_sql($1)", [json.dumps(tree)]).fetchall()
     try:
         engine.execute(f"DESCRIBE {numbered}").fetchall()
-    except duckdb.BinderException:  # it aggregates
-        return query
+    except duckdb.BinderException:
+        return None
     return str(numbered)
 
 

@@ -1,6 +1,5 @@
 """What every reader yields, and the limits that they share."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from oddsaudit.schemas.errors import AuditError, nearest
 from oddsaudit.schemas.sources import Parsing
 from oddsaudit.transforms.cells import OUTCOME_WORDS
 from oddsaudit.transforms.mapping import LINE, plain
+from oddsaudit.transforms.times import NUMERIC_DATE
 
 BATCH_ROWS = 500_000
 LONGEST_LINE = 8 << 20
@@ -31,8 +31,32 @@ class Rows:
     dropped: int = 0
 
 
+def joined_for_dates(batches: Iterator[Rows], keys: Parsing) -> Iterator[Rows]:
+    """A file's last date may be the one that tells how to read 03/04/2024, so such a file is parsed as one batch."""
+    for rows in batches:
+        if keys.day_first is None and not keys.year_first and any(map(_has_numeric_dates, rows.frame)):
+            rest = [rows, *batches]
+            rows = Rows(
+                pl.concat(part.frame for part in rest),
+                pl.concat((part.unread for part in rest), how="vertical_relaxed"),
+                sum(part.added for part in rest),
+                sum(part.dropped for part in rest),
+            )
+        yield rows
+
+
+def _has_numeric_dates(column: pl.Series) -> bool:
+    is_text = column.dtype in (pl.String, pl.Categorical)
+    return is_text and bool(column.drop_nulls().head(1000).cast(pl.String).str.contains(NUMERIC_DATE).any())
+
+
 @contextmanager
 def text_file(path: Path, keys: Parsing) -> Iterator[TextIO]:
+    with path.open("rb") as raw:
+        start = raw.read(1 << 16)
+    # Almost any bytes decode as UTF-16, but a real table in it has a NUL in every digit.
+    if keys.encoding.startswith(("utf-16", "utf-32")) and start and b"\0" not in start:
+        raise wrong_encoding(keys)
     try:
         with path.open(encoding=keys.encoding, newline="") as file:
             yield file
@@ -100,24 +124,30 @@ def in_lines(keys: Parsing) -> pl.Expr:
 def stacked_table(line: int) -> AuditError:
     return AuditError(
         f"line {line} looks like the header of a second table. Move that table to a file of its own, "
-        f"or choose one: lines = [1, {line - 1}] or lines = [{line}]."
+        f"or choose one: lines = [1, {line - 1}] or lines = [{line}]. "
+        "If it is a row of data, list its word for a blank under `missing`."
     )
 
 
-def refuse_second_header(frame: pl.DataFrame, names: Sequence[str], expected: set[str]) -> None:
-    """Rows below another header may hold the right kinds of value under the wrong names, and so read without fault."""
-    wordy = r"\p{L}{2}|^\s*\p{L}\s*$"
-    sample = frame.head(20).select(pl.col(names).str.contains(wordy).mean())
-    numeric = [column.name for column in sample if (column.item() or 0) < 0.5 and frame[column.name].head(20).count()]
+def refuse_second_header(frame: pl.DataFrame, names: Sequence[str], keys: Parsing, expected: set[str]) -> None:
+    """Rows below another header may hold the right kinds of value under the wrong names, and so read without fault.
+
+    A header has no value in it, stands above a number, and either follows a blank row or names a known column.
+    """
+    number = r"^[^\p{L}]*\d[^\p{L}]*$"
+    numeric = [name for name in names if frame[name].head(20).str.contains(number).any()]
     if not numeric:
         return
-    suspects = frame.with_columns(pl.col(LINE).diff().fill_null(1).alias("__gap")).filter(
-        pl.col(numeric[-1]).str.contains(wordy)
-    )
-    header, known = [plain(name) for name in names], expected | {plain(name) for name in names}
-    for *row, line, gap in suspects.select(*names, LINE, "__gap").unique(names, maintain_order=True).head(1000).rows():
+    is_number = pl.col(numeric[-1]).str.contains(number)
+    is_blank = pl.all_horizontal(pl.col(names).str.strip_chars().fill_null("") == "")
+    places = frame.select(pl.arg_where(~is_number & is_number.fill_null(strategy="backward").shift(-1))).to_series()
+    suspects = frame[places].with_columns(__after_blank=frame[places.clip(1) - 1].select(is_blank).to_series())
+    suspects = suspects.filter(~pl.any_horizontal(pl.col(names).str.contains(number).fill_null(False)))
+    header = [plain(name) for name in names]
+    values = {*OUTCOME_WORDS, *map(plain, [*keys.missing, *keys.outcomes])}
+    for *row, line, after_blank in suspects.select(*names, LINE, "__after_blank").head(1000).rows():
         words = [plain(cell or "") for cell in row]
         filled = [word for word in words if word]
-        is_data = any(word in OUTCOME_WORDS or not re.search(r"[^\W\d]", word) for word in filled)
-        if words != header and len(filled) > 1 and not is_data and (gap > 1 or known.intersection(filled)):
+        is_marked = after_blank or expected.union(header).intersection(filled)
+        if is_marked and words != header and len(filled) > 1 and values.isdisjoint(filled):
             raise stacked_table(line)
