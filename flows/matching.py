@@ -7,11 +7,9 @@ import polars as pl
 
 from oddsaudit.flows.pipeline import Request, gather_inputs, ingest_and_analyse
 from oddsaudit.schemas.errors import AuditError
-from oddsaudit.transforms.display import not_a_formula
-from oddsaudit.transforms.mapping import LINE
 from oddsaudit.transforms.matches import ENDS
 from oddsaudit.transforms.proposals import propose_matches
-from oddsaudit.warehouse.readers.matches import match_table
+from oddsaudit.warehouse.readers.matches import add_matches, match_table
 from oddsaudit.warehouse.steps import Steps
 
 
@@ -24,15 +22,12 @@ def add_proposals(request: Request, output: Path, least_similarity: int, most_da
         occasion, _ = gather_inputs(replace(request, file=replace(request.file, study=study)), steps)
         questions = ingest_and_analyse(workspace, study, occasion, steps).ledger.questions
         with workspace.draft() as scratch:
-            kept = [match_table(output, str(output), scratch).drop(LINE)] if output.exists() else []
+            kept = [match_table(output, str(output), scratch)] if output.exists() else []
     if questions["namespace"].n_unique() < 2:
         raise AuditError(f"Study '{study.name}' has one namespace, so there is nothing to match across.")
     new = propose_matches(questions, least_similarity, most_days)
     for table in kept:
         new = new.join(table, on=ENDS, how="anti", maintain_order="left")
     if len(new) or not kept:
-        table = pl.concat([*kept, new.cast(pl.String)], how="diagonal")
-        draft = output.with_name(f".{output.name}.draft")
-        table.select(not_a_formula(pl.all())).write_csv(draft, include_bom=True)
-        draft.replace(output)
+        add_matches(output, new)
     return new

@@ -106,3 +106,21 @@ def test_only_confirmed_matches_are_compared_and_opposites_are_turned(lab):
     sheet.with_columns(question_b=pl.lit("x")).write_csv(lab.folder / "matches.csv")
     with pytest.raises(AuditError, match="Confirm one match for each question"):
         lab.run()
+
+
+@pytest.mark.parametrize(("mark", "ending"), [(",", "\n"), (";", "\r\n")])
+def test_match_keeps_every_byte_that_a_person_saved(lab, mark, ending):
+    for name, ids in {"quotes.csv": "12", "other.csv": "xy"}.items():
+        lab.write(
+            name,
+            f"question,title,scheduled,last\n{ids[0]},Snow in Oslo,2022-01-01,.5\n{ids[1]},Rain in Rome,2022-06-01,.5\n",
+        )
+    lab.study(top='matches = "matches.csv"', tail='[[sources]]\nname = "o"\npath = "other.csv"')
+    typed = (
+        "Checked in May\n\nConfirmed,,namespace_a,question_a,namespace_b,question_b,opposite,Why\n"
+        "yes,ask again,m,1,o,x,no,  same = rules"
+    )
+    saved = typed.replace(",", mark).replace("\n", ending).encode()
+    sheet = lab.write("matches.csv", saved)
+    assert len(lab.json("match", "study.toml")["proposed"]) == 1
+    assert sheet.read_bytes() == saved + f"{ending},,m,2,o,y,no,{ending}".replace(",", mark).encode()

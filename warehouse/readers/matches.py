@@ -1,5 +1,6 @@
 """The table of matches that a person confirms."""
 
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,9 +10,11 @@ from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.records import Input
 from oddsaudit.schemas.sources import Parsing
 from oddsaudit.transforms.cells import texts
+from oddsaudit.transforms.display import not_a_formula
 from oddsaudit.transforms.mapping import LINE, plain
 from oddsaudit.transforms.matches import ENDS
 from oddsaudit.warehouse.raw import checked_blob
+from oddsaudit.warehouse.readers.delimited import layout_of
 from oddsaudit.warehouse.readers.files import read_rows
 from oddsaudit.warehouse.workspace import Workspace
 
@@ -30,6 +33,23 @@ def match_table(path: Path, name: str, scratch: Path) -> pl.DataFrame:
         raise AuditError(f"{name}: there is no column '{column}'. `oddsaudit match` writes the table to start from.")
     # The apostrophe that kept a cell from being read as a formula is not part of it.
     return pl.DataFrame(cells).with_columns(pl.all().str.replace(r"^'([=+\-@])", "${1}"), frame[LINE])
+
+
+def add_matches(path: Path, new: pl.DataFrame) -> None:
+    """Write rows below those of a CSV, in its own columns. The bytes that a person saved stay as they are."""
+    path, new = path.resolve(), new.cast(pl.String).select(not_a_formula(pl.all()))
+    draft = path.with_name(f".{path.name}.draft")
+    if path.exists():
+        layout, saved = layout_of(path, Parsing(), {*ENDS, *FLAGS}), path.read_bytes()
+        ending = next((ending for ending in ("\r\n", "\n", "\r") if ending.encode() in saved), "\n")
+        cells = [pl.col(name) if name in new.columns else pl.lit(None) for name in map(plain, layout.header)]
+        rows = new.select(cell.alias(str(place)) for place, cell in enumerate(cells))
+        added = rows.write_csv(include_header=False, separator=layout.delimiter, line_terminator=ending)
+        draft.write_bytes(saved + (added if saved.endswith((b"\n", b"\r")) else ending + added).encode())
+        shutil.copymode(path, draft)
+    else:
+        new.write_csv(draft, include_bom=True)
+    draft.replace(path)
 
 
 def read_matches(workspace: Workspace, inputs: Sequence[Input]) -> pl.DataFrame | None:
