@@ -1,6 +1,7 @@
 """Bringing every input of a study into the raw archive."""
 
 import glob
+import hashlib
 import re
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
@@ -22,11 +23,11 @@ from oddsaudit.schemas.sources import Source, Table
 from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.venues import CAVEATS, NAMES, TERMS
 from oddsaudit.transforms.times import microseconds
-from oddsaudit.transforms.venues.listings import skipped_notes
+from oddsaudit.transforms.venues.doubts import missed_elections
 from oddsaudit.warehouse import raw
 from oddsaudit.warehouse.catalog import Catalog, load_catalog, settle_questions
 from oddsaudit.warehouse.ingest import bundles_of, with_lake
-from oddsaudit.warehouse.readers.dumps import holds_trades, skipped_in_dump
+from oddsaudit.warehouse.readers.dumps import dump_notes, holds_trades
 from oddsaudit.warehouse.steps import Steps
 from oddsaudit.warehouse.workspace import Workspace
 
@@ -154,6 +155,7 @@ def collect(workspace: Workspace, file: StudyFile, fetching: Fetching, steps: St
                         raise AuditError(
                             f"Source '{source.name}': no market of {NAMES[source.kind]} can be read that matches its "
                             f"keys{' and the times of this backfill' * bool(fetching.windows)}. Check their spelling."
+                            + "".join(f" {hint}" for hint in missed_elections(source))
                         )
 
     collected.inputs = inputs()
@@ -195,7 +197,8 @@ def _caveats(workspace: Workspace, study: Study, source: Source, inputs: list[In
     text = CAVEATS.get((source.kind, source.is_live))
     notes = [Note(topic="venue", text=f"Source '{source.name}': {text}")] if text else []
     if _reads_a_dump(source):
-        notes += skipped_notes(source, skipped_in_dump(workspace, source, inputs, bundles_of(study, inputs)[0].key))
+        keys = "".join(bundle.key for bundle in bundles_of(study, inputs))
+        notes += dump_notes(workspace, source, inputs, hashlib.sha256(keys.encode()).hexdigest()[:32])
     return notes
 
 

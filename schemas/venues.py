@@ -59,8 +59,10 @@ KEYS_FILES: dict[str, tuple[str, ...]] = {
     "fivethirtyeight": (*FILE_KEYS, "member"),
 }
 
-DEFAULTS: dict[str, dict[str, str]] = {
-    "manifold": {"max_age": "none"},  # a price stands until the next bet
+# Manifold and Kalshi say when each market resolved, so a market that has gone quiet has not halted.
+DEFAULTS: dict[str, dict[str, str | bool]] = {
+    "manifold": {"max_age": "none", "halts": False},  # a price stands until the next bet
+    "kalshi": {"halts": False},
     "predictit": {"timezone": "America/New_York"},
     "fivethirtyeight": {"timezone": "America/New_York"},
 }

@@ -87,10 +87,10 @@ def test_a_schedule_that_moves_into_the_dates_brings_no_unpriced_question(lab):
 def test_a_polymarket_bucket_that_was_still_filling_is_not_kept(lab):
     with Polymarket() as venue:
         top = 'horizons = ["2024-02-28T13:10Z", "2024-02-28T13:30Z"]'
-        venue.add("1", prices={"2024-02-28T12:40": 0.5, "2024-02-28T13:05": 0.6})
+        venue.add("1", prices={"2024-02-28T12:40": 0.55, "2024-02-28T13:05": 0.6})
         ledger(lab, venue.keys, 'horizons = ["2024-02-28T13:10Z"]')
-        venue.quote("1", {"2024-02-28T12:40": 0.5, "2024-02-28T13:05": 0.6, "2024-02-28T13:25": 0.4})
-        assert ledger(lab, venue.keys, top).sort("cutoff")["p"].to_list() == [0.5, 0.4]
+        venue.quote("1", {"2024-02-28T12:40": 0.55, "2024-02-28T13:05": 0.6, "2024-02-28T13:25": 0.4})
+        assert ledger(lab, venue.keys, top).sort("cutoff")["p"].to_list() == [0.55, 0.4]
 
 
 def test_a_value_that_chooses_nothing_is_named_though_others_do(lab):
@@ -112,9 +112,9 @@ def test_a_polymarket_market_that_closed_at_its_last_price_gets_its_result(lab):
         venue.page_cap = 1
         for days in (9, 5, 4, 1):
             venue.add(str(days), time.time() - days * DAY, paid=1)
-        venue.close("9", 0.9995, time.time() - 9 * DAY)
+        venue.close("9", 0.9995, time.time() - 9 * DAY + 3600)
         assert by_question(ledger(lab, venue.keys), "outcome")["9"] == "partial"
-        venue.close("9", 1, time.time() - 9 * DAY)
+        venue.close("9", 1, time.time() - 9 * DAY + 3600)
         assert by_question(ledger(lab, venue.keys), "outcome")["9"] == "yes"
 
 

@@ -127,8 +127,8 @@ def test_a_window_that_could_not_be_fetched_never_passes_for_a_quiet_market(lab,
 def test_an_interrupted_backfill_resumes(lab, venue, monkeypatch, tmp_path):
     monkeypatch.setattr(feed, "AT_ONCE", 1)
     whole = ledger(Lab(tmp_path / "whole"), venue.keys + SCHEDULE, TWO)
-    needed, venue.requests = len(venue.requests), []
-    listing = needed - 12
+    needed, windows, venue.requests = len(venue.requests), sum(map(is_prices, venue.requests)), []
+    listing = needed - windows
     get = http.Client.get
 
     # Ctrl-C comes first within the listing, and then among the prices.
@@ -144,7 +144,7 @@ def test_an_interrupted_backfill_resumes(lab, venue, monkeypatch, tmp_path):
             ledger(lab, venue.keys + SCHEDULE, TWO)
     assert len({(request.path, str(request.query)) for request in venue.requests}) == len(venue.requests)
     assert ledger(lab, venue.keys + SCHEDULE, TWO).equals(whole)
-    assert sum(map(is_prices, venue.requests)) == 12
+    assert sum(map(is_prices, venue.requests)) == windows
 
 
 def test_offline_replays_the_archive_and_refuses_what_it_lacks(lab, venue):

@@ -95,13 +95,60 @@ def test_the_kalshi_dump_gives_trades_and_their_true_volume(lab, monkeypatch, ap
     keys = kalshi_dump(lab)
     results = preview(lab, keys, 'horizons = ["open+7d"]')
     assert by_question(results.sample, "p", "volume", "status") == {
-        "A-1-X": (0.42, 21, "scored"),
+        "A-1-X": (pytest.approx((20 * 0.40 + 0.42) / 21), 21, "scored"),
         "A-1-Y": (None, None, "partial"),
         "B-1-X": (0.3, 2, "scored"),
     }
     assert "lifetime volume" in notes(results) and "1 combo" in notes(results)
     assert ledger(lab, keys + 'series = "B"', 'horizons = ["open+7d"]')["question"].to_list() == ["B-1-X"]
     assert set(ledger(lab, keys)["status"]) == {"no_schedule"}
+
+
+def kalshi_tape(lab, trades):
+    """Trades of one instant, as (ticker, yes_price, no_price, count)."""
+    tickers = sorted({trade[0] for trade in trades})
+    times = {"open_time": at("2024-01-01T00:00"), "close_time": at("2024-02-01T00:00")}
+    dump(lab, "markets/markets_0", ticker=tickers, event_ticker=tickers, status="finalized", result="yes", **times)
+    columns = dict(zip(["ticker", "yes_price", "no_price", "count"], zip(*trades, strict=True), strict=True))
+    ids = [f"t{number}" for number in range(len(trades))]
+    for name in ("trades_0", "trades_again"):
+        dump(lab, f"trades/{name}", trade_id=ids, created_time=at("2024-01-07T12:00"), taker_side=name, **columns)
+    return preview(lab, 'kind = "kalshi"\npath = "data/*/*.parquet"', 'horizons = ["open+7d"]')
+
+
+def test_the_dump_prices_a_sweep_by_volume_and_keeps_fills_that_look_alike(lab):
+    results = kalshi_tape(lab, [("SWEEP", 60, 40, 10), ("SWEEP", 64, 36, 30), *[("TWOFILLS", 30, 70, 10)] * 2])
+    assert by_question(results.sample, "p", "volume") == {"SWEEP": (0.63, 40), "TWOFILLS": (0.3, 20)}
+    assert "of the dump's trades" not in notes(results)
+
+
+def test_fault_21_truncated_trades_are_the_middle_of_their_range_and_counted(lab):
+    trades = [("CENT", 28, 71, 5), ("TINY", 0, 99, 5), ("HALF", 40, 60, 0), ("NONE", 0, 0, 5)]
+    results = kalshi_tape(lab, [*trades, ("MIXED", 0, 0, 5), ("MIXED", 70, 30, 5)])
+    assert by_question(results.sample, "p", "volume", "status") == {
+        "CENT": (0.285, 5, "scored"),
+        "TINY": (0.005, 5, "scored"),
+        "HALF": (0.4, 0.5, "scored"),
+        "NONE": (None, 5, "no_quote"),
+        "MIXED": (0.7, 10, "scored"),
+    }
+    for said in ("2 have a truncated price", "1 have a count of 0", "2 have no price"):
+        assert said in notes(results)
+
+
+@pytest.mark.parametrize("kind", ["kalshi", "polymarket"])
+def test_saved_json_under_path_is_not_called_damaged(lab, kind):
+    lab.write("markets.json", '{"markets": []}')
+    with pytest.raises(AuditError, match=r"markets\.json: it is not Parquet.*drop `path`"):
+        ledger(lab, f'kind = "{kind}"\npath = "markets.json"')
+
+
+def test_a_market_that_the_dump_has_twice_keeps_its_newest_title(lab):
+    keys = kalshi_dump(lab)
+    listed = pl.read_parquet(lab.folder / "data/markets/markets_0_4.parquet").head(1).to_dict()
+    for title, day in {"Old": "2024-03-01T00:00", "Reworded": "2024-04-01T00:00"}.items():
+        dump(lab, f"markets/markets_{title}", **listed, title=[title], _fetched_at=[at(day)])
+    assert by_question(ledger(lab, keys), "title")["A-1-X"] == "Reworded"
 
 
 def polymarket_dump(lab):

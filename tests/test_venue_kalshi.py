@@ -59,7 +59,8 @@ def test_a_later_night_reads_only_news_even_once_the_cutoff_has_moved(lab, venue
     ledger(lab, venue.keys)
     venue.requests.clear()
     ledger(lab, venue.keys)
-    assert venue.asked("candlesticks") == venue.asked("/historical/markets") == venue.asked("/events") == []
+    assert venue.asked("candlesticks") == venue.asked("/historical/markets") == []
+    assert [request.one("tickers") for request in venue.asked("/events")] == ["S-2"]
 
     venue.settle("S-2-A", "yes", "2024-03-02")
     venue.markets["S-2-A"]["expected_expiration_time"] = iso("2024-03-02")
@@ -91,6 +92,25 @@ def test_a_trade_long_before_the_window_is_found_as_in_a_whole_history(lab, venu
         "last": (0.4, at("2023-03-01T00:00"), "scored"),
         "mid": (0.15, at("2024-02-29T00:00"), "scored"),
     }
+
+
+@pytest.mark.parametrize("candles, age", [("1h", 9), ("1m", 9), ("1h", 300)])
+def test_fault_18_a_quiet_book_stands_until_it_changes(lab, venue, candles, age):
+    quoted = seconds("2024-02-29") - age * DAY
+    venue.add("S-1-A", result="yes", open_time=iso("2023-01-01"))
+    venue.candle("S-1-A", quoted, 0.31, 0.30, 0.34)
+    venue.candle("S-1-A", "2024-02-29T01:00", 0.9, 0.89, 0.91)
+    keys = venue.keys + f'candles = "{candles}"\n'
+    assert by_rule(ledger(lab, keys, BOTH), "p", "quoted_at", "status") == {
+        "mid": (0.32, at(iso(quoted)[:-1]), "scored"),
+        "last": (0.31, at(iso(quoted)[:-1]), "stale"),
+    }
+    assert set(ledger(lab, keys + f'max_age = "{age - 1}d"', BOTH)["status"]) == {"stale"}
+
+
+def test_a_source_that_fetches_only_windows_cannot_be_read_as_halting(lab, venue):
+    with pytest.raises(AuditError, match=r"`halts` is for quotes with no times of resolution"):
+        ledger(lab, venue.keys + "halts = true")
 
 
 def test_fault_1_a_scalar_settlement_is_partial_and_other_types_are_counted(lab, venue):

@@ -161,12 +161,31 @@ def test_a_bad_saved_feed_is_named(lab, content, said):
 def test_the_time_of_a_poll_tells_which_of_the_repeated_hours_it_was_in(lab, monkeypatch):
     lab.write("a.json", json.dumps(feed("2021-11-07T01:30:00")))
     top = 'horizons = ["2021-11-07T12:00Z"]'
-    assert one(ledger(lab, files("a.json"), top))["quoted_at"] == at("2021-11-07T06:30")
+    assert one(ledger(lab, files("a.json"), top))["quoted_at"] == at("2021-11-07T07:00")
     store, polled_at = raw.store, {"time": at("2021-11-07T05:30:20")}
     monkeypatch.setattr(raw, "store", lambda *arguments: store(*arguments).model_copy(update=polled_at))
     with PredictIt() as venue:
         venue.feed = feed("2021-11-07T01:30:00")
         assert one(ledger(lab, venue.keys, top))["quoted_at"] == at("2021-11-07T05:30")
+
+
+@pytest.mark.parametrize("read_in_time, pick", [(False, (None, "conflict")), (True, (0.7, "pending"))])
+def test_two_saved_feeds_of_the_repeated_hour_give_the_later_or_a_conflict(lab, monkeypatch, read_in_time, pick):
+    lab.write("a.json", json.dumps(feed("2021-11-07T01:50:00", lastTradePrice=0.3)))
+    lab.write("b.json", json.dumps(feed("2021-11-07T01:10:00", lastTradePrice=0.7)))
+    store, times = raw.store, {"a.json": at("2021-11-07T05:51"), "b.json": at("2021-11-07T06:11")}
+    if read_in_time:
+        monkeypatch.setattr(
+            raw, "store", lambda *given: store(*given).model_copy(update={"time": times[given[3][-6:]]})
+        )
+    rows = ledger(lab, files("*.json"), 'horizons = ["2021-11-07T12:00Z"]')
+    assert rows.select("p", "status").rows() == [pick]
+
+
+def test_a_renamed_contract_keeps_its_newest_title(lab):
+    lab.write("b.json", json.dumps(feed("2021-11-01T12:00:00", (1, "Old?"))))
+    lab.write("a.json", json.dumps(feed("2021-11-02T12:00:00", (1, "Reworded?"))))
+    assert one(ledger(lab, files("*.json")))["title"] == "Reworded?"
 
 
 def test_a_questions_tables_key_on_the_source_is_pointed_to_its_place(lab):

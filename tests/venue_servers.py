@@ -229,7 +229,7 @@ class Kalshi(Server):
         "/markets": ("_live", f"limit cursor status series_ticker event_ticker tickers mve_filter {TIMES}"),
         "/historical/markets": ("_historical", "limit cursor tickers event_ticker series_ticker mve_filter"),
         "/historical/cutoff": ("_cutoff", ""),
-        "/events": ("_events", "limit cursor status series_ticker tickers"),
+        "/events": ("_events", "limit cursor status series_ticker tickers with_milestones"),
         "/series": ("_series", "category tags"),
         "/series/([^/]+)/markets/([^/]+)/candlesticks": ("_candles", CANDLES),
         "/historical/()markets/([^/]+)/candlesticks": ("_candles", CANDLES),
@@ -239,6 +239,7 @@ class Kalshi(Server):
         super().__init__()
         self.markets, self.candles, self.events, self.series = {}, {}, {}, {}
         self.cutoff, self.page_cap = "2024-01-01T00:00:00Z", 1000
+        self.milestones = []
 
     def add(self, ticker, scheduled="2024-03-01", trades=None, result=None, series="S", category="Politics", **fields):
         event = fields.get("event_ticker", ticker.rpartition("-")[0] or ticker)
@@ -263,6 +264,11 @@ class Kalshi(Server):
         if result:
             self.settle(ticker, result, seconds(scheduled) + 3600)
         self.markets[ticker] |= fields
+
+    def milestone(self, start, primary=(), related=(), category="Elections"):
+        tickers = {"primary_event_tickers": [*primary], "related_event_tickers": [*primary, *related]}
+        self.milestones.append({"id": f"m{len(self.milestones)}", "category": category, "start_date": iso(start)})
+        self.milestones[-1] |= tickers
 
     def settle(self, ticker, result, at):
         paid = {"yes": "1.0000", "no": "0.0000"}.get(result, "0.5000")
@@ -319,7 +325,9 @@ class Kalshi(Server):
     def _events(self, request):
         rows = [self.events[ticker] for ticker in request.one("tickers").split(",") if ticker in self.events]
         rows, cursor = _page(rows, request.one("cursor"), min(_limit(request, 200, 200), self.page_cap))
-        return {"events": rows, "cursor": cursor or ""}
+        tickers = {row["event_ticker"] for row in rows if request.one("with_milestones") == "true"}
+        milestones = [one for one in self.milestones if tickers.intersection(one["related_event_tickers"])]
+        return {"events": rows, "milestones": milestones, "cursor": cursor or ""}
 
     def _series(self, request):
         return {"series": list(self.series.values())}

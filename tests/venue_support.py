@@ -31,8 +31,8 @@ def ledger(lab, keys, top='horizons = ["1d"]', tail="", **options):
     return preview(lab, keys, top, tail, **options).sample
 
 
-def notes(results, topic="venue"):
-    return "\n".join(results.notes.filter(topic=topic)["text"])
+def notes(results, *topics):
+    return "\n".join(results.notes.filter(pl.col("topic").is_in(topics or ["venue", "schedules"]))["text"])
 
 
 def lake(lab, **fetching):

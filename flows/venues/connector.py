@@ -21,7 +21,7 @@ from oddsaudit.schemas.records import Input, Receipt
 from oddsaudit.schemas.units import DAY, HOUR, MINUTE
 from oddsaudit.schemas.venues import NAMES
 from oddsaudit.transforms.times import microseconds
-from oddsaudit.transforms.venues.listings import IS_QUESTION, Scope, label
+from oddsaudit.transforms.venues.listings import IS_QUESTION, SAID, Scope, label
 from oddsaudit.warehouse import raw
 from oddsaudit.warehouse.ingest import PARSER_REVISION
 from oddsaudit.warehouse.readers.tables import is_too_bad
@@ -56,6 +56,7 @@ class Window:
     resolved_at: int | None
     oldest: int | None  # before this, any quote would be stale
     kinds: Sequence[str]  # trade, book
+    standing: Sequence[str]  # the kinds that are never stale
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,7 @@ class Connector(ABC):
         self._marker = f"{request_of(self.base)}/#listed-{self.source.kind}"
         self._began = self._resume_from = self._fresh_from = now()
         self._sighted: tuple[list[Input], pl.DataFrame] | None = None
+        self._linked: tuple[int, pl.DataFrame] | None = None
 
     @abstractmethod
     def list_markets(self, earlier: list[Listed]) -> bool:
@@ -84,6 +86,9 @@ class Connector(ABC):
     @abstractmethod
     def prices(self, window: Window) -> Prices:
         """The responses that give a window's prices. What is asked for depends on nothing but the window."""
+
+    def refuse_gaps(self, unscheduled: pl.Series) -> None:  # noqa: B027
+        """Stop if these questions lack a schedule only because it was never fetched."""
 
     def covers(self, scope: Scope) -> bool:
         return scope.covers(self.scope)
@@ -181,7 +186,7 @@ class Connector(ABC):
 
     def _seal(self, inputs: Sequence[Input], content: bytes) -> bytes:
         pages = [(member.receipt.sha256, member.name, str(member.receipt.time)) for member in inputs]
-        return xxhash.xxh3_128_digest(json.dumps([PARSER_REVISION, pages]).encode() + content)
+        return xxhash.xxh3_128_digest(json.dumps([PARSER_REVISION, list(SAID), pages]).encode() + content)
 
     def _remember(self, inputs: list[Input], changes: pl.DataFrame) -> None:
         content = changes.write_ipc(None, compression="lz4").getvalue()
@@ -197,7 +202,10 @@ class Connector(ABC):
         return 0, None
 
     def chosen(self, ignoring: Sequence[str] = ()) -> pl.DataFrame:
-        return self.scope.choose(self.parser.link(self.sighted()[1]), ignoring)
+        inputs, changes = self.sighted()
+        if self._linked is None or self._linked[0] != len(inputs):
+            self._linked = len(inputs), self.parser.link(changes)
+        return self.scope.choose(self._linked[1], ignoring)
 
     def unsettled(self) -> list[str]:
         """The chosen markets that still await an outcome, and that this listing has not come across."""

@@ -33,6 +33,11 @@ class LiveSource:
         if connector and not timed_horizons(study):
             example = "open+7d" if source.kind == "manifold" else "7d"
             raise AuditError(f"Source '{source.name}' fetches prices by horizon: add horizons = [\"{example}\"].")
+        if connector and source.halts:
+            raise AuditError(
+                f"Source '{source.name}': `halts` is for quotes with no times of resolution, and "
+                f"{NAMES[source.kind]} gives those. Remove it."
+            )
         self.feed = Feed(workspace, source, connector.RATE if connector else predictit.RATE, receipts, offline, steps)
         self.connector, self.study, self.source = connector(self.feed) if connector else None, study, source
 

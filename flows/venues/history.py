@@ -12,9 +12,11 @@ from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.fetching import FetchError, NotFoundError, UnfetchedError
 from oddsaudit.schemas.records import Input, Note
 from oddsaudit.schemas.study import Study
+from oddsaudit.transforms.cutoffs import max_age
 from oddsaudit.transforms.picks import KIND_OF_RULE
 from oddsaudit.transforms.times import moment
 from oddsaudit.transforms.venues import windows
+from oddsaudit.transforms.venues.doubts import schedule_doubts
 from oddsaudit.transforms.venues.listings import Withheld, idle_notes, skipped_notes, skipped_types
 from oddsaudit.warehouse.readers.venues import WITHHELD
 
@@ -40,20 +42,27 @@ def fetch_history(
     listed, notes = windows.listed_questions(chosen), _skipped(connector, chosen)
     is_own = pl.col("namespace") == source.question_namespace
 
-    schedules: list[str] = []
+    horizons = windows.timed_horizons(study)
+    if not connector.feed.failures and any(horizon.anchor in ("scheduled", "opened") for horizon in horizons):
+        connector.refuse_gaps(questions.filter(is_own, pl.col("scheduled").is_null())["question"])
     if source.kind == "manifold":
         schedules, remarks = windows.unusable_schedules(questions, listed, study, source, connector.listings()[0].began)
-        usable = ~(is_own & pl.col("question").is_in(schedules))
-        questions, notes = questions.with_columns(pl.when(usable).then("scheduled")), notes + remarks
+        doubted = Withheld(schedules=schedules)
+    else:
+        doubted, remarks = schedule_doubts(questions, chosen, study, source)
+    questions, notes = questions.with_columns(doubted.corrections(is_own)), notes + remarks
 
-    wanted = listed
+    wanted = listed.filter(~pl.col("question").is_in(doubted.questions))
+    if doubted.questions and wanted.is_empty():
+        raise AuditError("\n".join(remark.text for remark in remarks))
     if backfill:
         timely = questions.filter(windows.in_windows(questions, backfill), is_own)["question"]
-        wanted = listed.filter(pl.col("question").is_in(timely.implode()).any().over("market"))
+        wanted = wanted.filter(pl.col("question").is_in(timely.implode()).any().over("market"))
     asked = windows.with_cutoffs(questions, study, source)
     needs = windows.wanted_windows(asked, wanted, as_of, connector.ENDS_AT_RESOLUTION)
     kinds = sorted({KIND_OF_RULE[rule] for rule in study.price})
-    jobs = [Window(**row, kinds=kinds) for row in needs.drop("is_due").iter_rows(named=True)]
+    standing = [kind for kind in kinds if max_age(study, source, horizons[0], kind) is None]
+    jobs = [Window(**row, kinds=kinds, standing=standing) for row in needs.drop("is_due").iter_rows(named=True)]
     answers = connector.feed.each("prices", lambda window: _answer(connector, window), jobs)
 
     # A question that is not due is not scored, so nothing hangs on its window yet.
@@ -97,7 +106,7 @@ def fetch_history(
             )
             notes.append(Note(topic="venue", text=text))
         left_out |= strangers
-    withheld = _archived(connector, Withheld(questions=sorted(left_out), schedules=schedules))
+    withheld = _archived(connector, doubted.model_copy(update={"questions": sorted(left_out)}))
     failed = listed.filter(pl.col("market").is_in([window.market for window in unfetched]))
     return History([*withheld, *inputs.values()], notes, len(failed), len(kept))
 

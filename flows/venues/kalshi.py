@@ -2,19 +2,20 @@
 
 from functools import partial
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import parse_qs, quote, urlsplit
 
 import polars as pl
 
 from oddsaudit.flows.venues.connector import Connector, Filters, Listed, Prices, Window, chunks, number
 from oddsaudit.flows.venues.feed import Response, lacks_list, objects, url
+from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.fetching import NotFoundError
 from oddsaudit.schemas.horizons import span
 from oddsaudit.schemas.units import ALWAYS, DAY, MINUTE
 from oddsaudit.transforms.times import SECOND
 from oddsaudit.transforms.venues.fields import iso_time
-from oddsaudit.transforms.venues.kalshi import OF_EVENT, OF_SERIES
-from oddsaudit.transforms.venues.listings import IS_QUESTION, is_url_safe
+from oddsaudit.transforms.venues.kalshi import OF_SERIES, events_in
+from oddsaudit.transforms.venues.listings import IS_QUESTION, Basis, is_url_safe
 
 LARGEST_PAGE, EVENTS_A_PAGE, TICKERS_A_REQUEST = 1000, 200, 100
 FIRST_CANDLES, MOST_CANDLES = 48, 4900  # the venue refuses a span of over 5,000 periods
@@ -40,7 +41,7 @@ class Kalshi(Connector):
         self.feed.each("listing the historical tier", partial(self._markets, HISTORICAL), historical)
         for tier in (LIVE, HISTORICAL) if known else ():
             self.feed.each("markets", partial(self._markets, tier), _by_ticker(self.unsettled()))
-        self.feed.each("events", self._events, chunks(self._unknown_events(), TICKERS_A_REQUEST))
+        self.feed.each("events", self._events, chunks(self._events_to_read(), TICKERS_A_REQUEST))
         return not known
 
     def _news(self, earlier: list[Listed]) -> list[Filters]:
@@ -74,19 +75,31 @@ class Kalshi(Connector):
         for _ in self.walk(address, "markets", "cursor"):
             pass
 
-    def _unknown_events(self) -> list[str]:
-        """Only its event tells a market's series, unless it was asked for by its series. It also lends a title."""
-        changes = self.sighted()[1]
-        chosen = self.chosen(ignoring=["category", "tag", "series"] if self.source.ids else [])["market"]
-        lacks = pl.col("handle").is_null().all().over("market") | pl.col("title").is_null()
-        events = changes.filter(
-            IS_QUESTION, pl.col("market").is_in(chosen.implode()), lacks, is_url_safe(pl.col("event"))
-        )
-        return sorted(set(events["event"]) - set(changes["market"].str.extract(f"^{OF_EVENT}(.*)").drop_nulls()))
+    def _events_to_read(self) -> list[str]:
+        """An event tells its markets' series and schedule. Its milestones may be added or moved until they settle."""
+        chosen = self.chosen(ignoring=["category", "tag", "series"] if self.source.ids else [])
+        read = events_in(self.sighted()[1]).drop_nulls("primary_starts").select("event", read_at="last_seen").unique()
+        markets = chosen.filter(IS_QUESTION, is_url_safe(pl.col("event"))).unique("market", keep="last")
+        is_done = pl.col("closed") & (pl.col("read_at") >= pl.col("seen_at"))
+        return sorted(set(markets.join(read, on="event", how="left").filter(~is_done.fill_null(False))["event"]))
+
+    def refuse_gaps(self, unscheduled: pl.Series) -> None:
+        """Release 0.1.0 fetched no milestones."""
+        is_unread = pl.col("question").is_in(unscheduled.implode()) & (pl.col("basis") == Basis.UNREAD)
+        events = set(self.chosen().filter(IS_QUESTION, is_unread, is_url_safe(pl.col("event")))["event"])
+        for receipt in self.feed.receipts if events else ():
+            if "with_milestones=true" in receipt.request and "#" not in receipt.request:
+                events -= set(parse_qs(urlsplit(receipt.request).query).get("tickers", [""])[0].split(","))
+        if events:
+            raise AuditError(
+                f"Source '{self.source.name}': the archive lacks the milestones of {len(events):,} of Kalshi's events, "
+                f"such as {min(events)}, so their schedules are unknown. Run once without --offline to fetch them."
+            )
 
     def _events(self, tickers: list[str]) -> None:
         def address(cursor: str | None) -> str:
-            return url(self.base, "/events", limit=EVENTS_A_PAGE, tickers=",".join(tickers), cursor=cursor)
+            asked = {"tickers": ",".join(tickers), "with_milestones": "true"}
+            return url(self.base, "/events", limit=EVENTS_A_PAGE, **asked, cursor=cursor)
 
         for _ in self.walk(address, "events", "cursor"):
             pass
@@ -116,6 +129,7 @@ class Kalshi(Connector):
             end, length = end - length - 1, MOST_CANDLES * period
             # One look past max_age tells `stale` from `no_quote`. Neither is scored, so it need not go on.
             is_far_enough = len(receipts) > 1 and window.oldest is not None and end * SECOND < window.oldest
+            is_far_enough = is_far_enough and not missing.intersection(window.standing)
             if not missing or is_far_enough or end * SECOND < (window.opened or FOUNDED):
                 return Prices(receipts)
 

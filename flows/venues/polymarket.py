@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -25,6 +25,7 @@ from oddsaudit.schemas.units import ALWAYS, CERTAIN, DAY, NEVER
 from oddsaudit.transforms.times import SECOND, moment
 from oddsaudit.transforms.venues.fields import iso_time
 from oddsaudit.transforms.venues.listings import IS_QUESTION, Scope
+from oddsaudit.transforms.venues.polymarket import THREE_HOURS, TWELVE_HOURS
 
 DATA, CLOB = "https://data-api.polymarket.com", "https://clob.polymarket.com"
 LARGEST_PAGE, IDS_A_REQUEST, MOST_POINTS = 100, 50, 10_000
@@ -32,6 +33,18 @@ LOOK_BACK = 2 * DAY
 DATE_MARGIN = 45 * DAY  # the venue filters on endDate, which can lie weeks from a game's start
 # No filter shows that a closed market has gained a tag. A category has no filter at all, so it costs far more to list.
 RELIST_TAG_EVERY, RELIST_CATEGORY_EVERY = 7 * DAY, 30 * DAY
+COARSE: dict[float, str] = {
+    THREE_HOURS: "some prices came in 3-hour buckets, as finer ones were not served",
+    TWELVE_HOURS: "some prices came in 12-hour steps, as finer ones were not served",
+}
+EMPTY = "the history up to a cutoff was empty at every grain, which does not prove that nobody traded"
+UNTRADED = "the history up to a cutoff held only 0.5, the middle of an empty book, which is no forecast"
+
+
+class Point(NamedTuple):
+    stamp: float
+    seconds: float
+    price: float
 
 
 class Polymarket(Connector):
@@ -105,33 +118,40 @@ class Polymarket(Connector):
             self.feed.each("markets", partial(self._listing, closed, NEVER), [("markets", one) for one in asked])
 
     def prices(self, window: Window) -> Prices:
-        """Fine grains expire, and then the answer is empty as if nobody had traded. So coarser ones are tried."""
+        """Fine grains expire, and then the answer is empty as if nobody had traded. So coarser ones are tried.
+
+        So they are where a window holds only 0.5: the whole history tells a real price from a book still empty.
+        """
         if not window.handle:
             raise NotFoundError("the market has no token")
         elsewhere, end = address_of(self.source), window.end // SECOND + 1
         recent: Filters = {"start": max(0, end - LOOK_BACK // SECOND), "end": end}
-        grains: list[tuple[Filters, str | None]] = [
-            (recent | {"bucket_seconds": 1800}, None),
-            (recent | {"bucket_seconds": 10_800}, "some prices came in 3-hour buckets, as finer ones were not served"),
-            ({"interval": "max", "bucket_seconds": 43_200}, TWELVE_HOURS),
+        grains: list[Filters] = [
+            recent | {"bucket_seconds": 1800},
+            recent | {"bucket_seconds": THREE_HOURS},
+            {"interval": "max", "bucket_seconds": TWELVE_HOURS},
         ]
-        receipts: list[Receipt] = []
-        for filters, remark in grains:
+        receipts, remark = list[Receipt](), EMPTY
+        for filters in grains:
             with suppress(NotFoundError):
-                if self._buckets(elsewhere or DATA, window, filters, receipts):
-                    return Prices(receipts, remark)
+                points = _known(self._buckets(elsewhere or DATA, window, filters, receipts), window)
+                if any(point.price != 0.5 for point in points):
+                    return Prices(receipts, COARSE.get(points[-1].seconds))
+                remark = UNTRADED if points else remark
         try:
             address = url(elsewhere or CLOB, "/prices-history", market=window.handle, interval="max", fidelity=720)
             response = self.window_page(address, partial(lacks_list, key="history"), window)
         except NotFoundError:
             if not receipts:
                 raise
-            return Prices(receipts, EMPTY)
-        found = any(_counts(point.get("t"), 0, point.get("p"), window) for point in objects(response.body, "history"))
-        return Prices([*receipts, response.receipt], TWELVE_HOURS if found else EMPTY)
+            return Prices(receipts, remark)
+        points = _known([_point(row.get("t"), 0, row.get("p")) for row in objects(response.body, "history")], window)
+        if points:
+            remark = COARSE[TWELVE_HOURS] if any(point.price != 0.5 for point in points) else UNTRADED
+        return Prices([*receipts, response.receipt], remark)
 
-    def _buckets(self, base: str, window: Window, filters: Filters, receipts: list[Receipt]) -> bool:
-        cursor, cursors, found = None, set[str](), False
+    def _buckets(self, base: str, window: Window, filters: Filters, receipts: list[Receipt]) -> list[Point]:
+        cursor, cursors, points = None, set[str](), list[Point]()
 
         def following(body: Any) -> str | None:
             paging = body.get("pagination")
@@ -146,28 +166,25 @@ class Polymarket(Connector):
             )
             response = self.window_page(address, objection, window)
             receipts.append(response.receipt)
-            found = found or any(
-                _counts(
-                    row.get("timestamp"),
-                    row.get("resolution_seconds", filters["bucket_seconds"]),
-                    row.get("price"),
-                    window,
-                )
+            points += [
+                _point(row.get("timestamp"), row.get("resolution_seconds", filters["bucket_seconds"]), row.get("price"))
                 for row in objects(response.body, "data")
-            )
+            ]
             if (cursor := following(response.body)) is None:
                 break
             cursors.add(cursor)
-        return found
+        return [point for point in points if point.seconds > 0]
 
 
-TWELVE_HOURS = "some prices came in 12-hour steps, as finer ones were not served"
-EMPTY = "the history up to a cutoff was empty at every grain, which does not prove that nobody traded"
+def _point(stamp: Any, seconds: Any, price: Any) -> Point:
+    return Point(number(stamp) or float("inf"), number(seconds) or 0, number(price) or 0)
 
 
-def _counts(stamp: Any, seconds: Any, price: Any, window: Window) -> bool:
-    known_at = (number(stamp) or float("inf")) + (number(seconds) or 0)
-    return known_at * SECOND <= window.end and 0 < (number(price) or 0) < 1
+def _known(points: list[Point], window: Window) -> list[Point]:
+    """The prices that were known by the window's end, with their true widths, as the parser will read them."""
+    if len({point.stamp % TWELVE_HOURS for point in points if point.seconds == THREE_HOURS}) == 1:
+        points = [point._replace(seconds=TWELVE_HOURS) if point.seconds == THREE_HOURS else point for point in points]
+    return [point for point in points if (point.stamp + point.seconds) * SECOND <= window.end and 0 < point.price < 1]
 
 
 def _spelled(instant: int) -> str:

@@ -4,13 +4,13 @@ import polars as pl
 
 from oddsaudit.schemas.stages import Facts
 from oddsaudit.schemas.units import CERTAIN, VOLUME_UNIT
-from oddsaudit.transforms.cells import LARGEST_VOLUME
+from oddsaudit.transforms.cells import LARGEST_VOLUME, fingerprints
 from oddsaudit.transforms.venues import kalshi, polymarket
 from oddsaudit.transforms.venues.fields import first_problem, iso_time, number, price, quote_facts
 
 # The columns that tell each table from the others. Then those that are also read, where a file has them.
 KALSHI_MARKETS = ("ticker", "event_ticker", "status", "result", "open_time", "close_time")
-KALSHI_TRADES = ("trade_id", "ticker", "count", "yes_price", "taker_side", "created_time")
+KALSHI_TRADES = ("trade_id", "ticker", "count", "yes_price", "created_time")
 POLYMARKET_MARKETS = ("id", "outcomes", "outcome_prices", "clob_token_ids", "closed", "end_date")
 LOGGED = ("block_number", "log_index")
 POLYMARKET_TRADES = (*LOGGED, "maker_asset_id", "taker_asset_id", "maker_amount", "taker_amount")
@@ -18,7 +18,11 @@ LEGACY_TRADES = (*LOGGED, "fpmm_address", "amount", "outcome_index", "outcome_to
 BLOCKS = ("block_number", "timestamp")
 ALSO_READ: dict[tuple[str, ...], tuple[str, ...]] = {
     KALSHI_MARKETS: ("market_type", "title", "yes_sub_title", "_fetched_at"),
-    POLYMARKET_MARKETS: ("condition_id", "question", "slug", "created_at", "market_maker_address", "_fetched_at"),
+    KALSHI_TRADES: ("no_price",),
+    POLYMARKET_MARKETS: (
+        *("condition_id", "question", "slug", "active"),
+        *("created_at", "market_maker_address", "_fetched_at"),
+    ),
     LEGACY_TRADES: ("timestamp",),
 }
 GAMMA_NAMES = {
@@ -30,6 +34,16 @@ GAMMA_NAMES = {
 }
 TIMES = ("open_time", "close_time", "created_time", "end_date", "created_at", "timestamp", "_fetched_at")
 USDC = "0"
+
+# The dump cuts off fractions of a cent and of a contract, and stores a missing price as 0.
+YES, NO, COUNT = (number(pl.col(name)) for name in ("yes_price", "no_price", "count"))
+IS_TRUNCATED = (YES + NO == 99).fill_null(False)
+HAS_NO_PRICE = (YES == 0) & ~IS_TRUNCATED
+CUT_TRADES = {
+    "have a truncated price, read as the middle of its cent": IS_TRUNCATED,
+    "have a count of 0, read as half a contract": COUNT == 0,
+    "have no price, and add only to volume": HAS_NO_PRICE,
+}
 
 
 def normalised(rows: pl.DataFrame, names: tuple[str, ...]) -> pl.DataFrame:
@@ -87,11 +101,8 @@ def _volume(contracts: pl.Expr) -> pl.Expr:
 
 
 def kalshi_trades(rows: pl.DataFrame, chosen: pl.DataFrame) -> Facts:
-    last, trade = price(pl.col("yes_price"), 100), pl.col("trade_id")
-    volume = _volume(number(pl.col("count")))
-    # An order that sweeps the book does so in one instant, and reaches its worst price last.
-    worst = pl.when(pl.col("taker_side") == "no").then(CERTAIN - last).otherwise(last).cast(pl.Int64)
-    own = pl.coalesce(trade.str.tail(8).str.to_integer(base=16, strict=False), (trade.hash() % 2**32).cast(pl.Int64))
+    last = price(pl.when(IS_TRUNCATED).then(YES + 0.5).otherwise(YES), 100)
+    volume = _volume(pl.when(COUNT == 0).then(0.5).otherwise(COUNT))
     rows = rows.join(chosen.select(ticker="question", is_chosen=True), on="ticker", how="left", maintain_order="left")
     is_chosen = pl.col("is_chosen").fill_null(False)
     problems = {
@@ -102,9 +113,9 @@ def kalshi_trades(rows: pl.DataFrame, chosen: pl.DataFrame) -> Facts:
     read = rows.with_columns(
         question="ticker",
         time="created_time",
-        last=last,
+        last=pl.when(~HAS_NO_PRICE).then(last),
         volume=volume,
-        sequence=worst * 2**32 + own,
+        trade_id=pl.when(pl.col("trade_id").is_not_null()).then(fingerprints(rows.select("trade_id"))),
         problem=pl.when(is_chosen).then(first_problem(problems)),
     )
     return quote_facts(read, is_chosen)

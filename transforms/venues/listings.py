@@ -17,13 +17,34 @@ from oddsaudit.schemas.venues import LABEL_KEYS
 from oddsaudit.transforms.times import from_wall_clock, one_instant
 from oddsaudit.transforms.venues.fields import rejects_of
 
+
+class Basis:
+    """What a schedule comes from."""
+
+    MILESTONE = "a milestone's start"
+    STRIKE = "the strike date"
+    CLOSE = "a close that cannot come early"
+    ESTIMATE = "the expected expiry"
+    TICKER = "the date in the ticker"
+    UNREAD = "nothing, until its event is read"
+    GAME = "the game's start"
+    END = "the end date"
+
+
+PLACEHOLDER = "placeholder"  # a type of market that is skipped only until it opens
 SAID: dict[str, Any] = {
     "market": pl.String,  # what the venue lists, and a study chooses; it has one question or several
     "question": pl.String,
     **dict.fromkeys(QUESTION_TEXTS, pl.String),
     "scheduled": pl.Int64,
+    "basis": pl.String,  # see `Basis`
+    "moved_to": pl.Int64,  # a revised schedule that came with no new sighting of the market
+    "is_election": pl.Boolean,
+    "primary_starts": pl.List(pl.Int64),  # of a Kalshi event's milestones; null where they were not asked for
+    "related_starts": pl.List(pl.Int64),
     "opened": pl.Int64,
     "dated": pl.Int64,  # what `since` and `until` are held against
+    "dated_until": pl.Int64,  # where the date is unknown, it lies between `dated` and this
     "outcome": OUTCOME,
     "payout": pl.Int32,
     "resolved_at": pl.Int64,
@@ -42,7 +63,17 @@ class Withheld(Record):
     """What a run keeps out of the ledger, although the study's keys choose it. It is archived as an input."""
 
     questions: list[str] = []
-    schedules: list[str] = []  # questions whose schedule was learnt too late to be used
+    schedules: list[str] = []  # questions whose schedule from the venue must not be used
+    decided: dict[str, int] = {}  # when elections were held, where a cutoff falls between that and their payout
+
+    def corrections(self, among: pl.Expr | bool = True) -> list[pl.Expr]:
+        """The `scheduled` and `resolved_at` of the questions that remain."""
+        question, resolved_at = pl.when(among).then("question"), pl.col("resolved_at")
+        voted = question.replace_strict(self.decided, default=None, return_dtype=pl.Int64)
+        return [
+            pl.when(~question.is_in(self.schedules).fill_null(False)).then("scheduled"),
+            pl.when(voted < resolved_at).then(voted).otherwise(resolved_at).alias("resolved_at"),
+        ]
 
 
 def as_sightings(rows: pl.DataFrame, **said: pl.Expr | str) -> pl.DataFrame:
@@ -103,8 +134,9 @@ class Scope:
             if key not in ignoring
         ]
         if (self.since, self.until) != (NEVER, ALWAYS) and "dates" not in ignoring:
-            dated = pl.col("dated").drop_nulls().first().over("market")
-            wanted.append(dated.is_between(self.since, self.until).fill_null(pl.col("problem").is_not_null()))
+            first, last = (pl.col(name).drop_nulls().first().over("market") for name in ("dated", "dated_until"))
+            overlaps = (first <= self.until) & (pl.max_horizontal(first, last) >= self.since)
+            wanted.append(overlaps.fill_null(pl.col("problem").is_not_null()))
         return sightings.filter(wanted) if wanted else sightings
 
     def idle_values(self, chosen: pl.DataFrame) -> list[str]:
@@ -141,7 +173,7 @@ def listing_facts(chosen: pl.DataFrame, read: int, keys: Parsing, withheld: With
     """The facts of the `changes` that a study chose, out of `read` rows."""
     withheld = withheld or Withheld()
     rows = chosen.filter(IS_QUESTION, ~pl.col("question").is_in(withheld.questions)).with_columns(
-        pl.when(~pl.col("question").is_in(withheld.schedules)).then("scheduled")
+        withheld.corrections()
     )
     constants = {role: pl.lit(text) for role, text in keys.set.items() if role != "scheduled"}
     questions = rows.select(name for name in QUESTIONS if name in rows.columns).with_columns(**constants)
@@ -169,7 +201,14 @@ def listing_facts(chosen: pl.DataFrame, read: int, keys: Parsing, withheld: With
 
 
 def skipped_types(chosen: pl.DataFrame) -> str:
-    counts = chosen.drop_nulls("skipped").group_by("skipped").agg(pl.col("market").n_unique()).sort("skipped")
+    has_opened = (pl.col("skipped") == PLACEHOLDER) & IS_QUESTION.any().over("market")
+    counts = (
+        chosen.filter(~has_opened)
+        .drop_nulls("skipped")
+        .group_by("skipped")
+        .agg(pl.col("market").n_unique())
+        .sort("skipped")
+    )
     return ", ".join(f"{count:,} {kind}" for kind, count in counts.rows())
 
 

@@ -7,19 +7,22 @@ from oddsaudit.schemas.units import CERTAIN
 from oddsaudit.transforms.times import SECOND
 from oddsaudit.transforms.venues import fields
 from oddsaudit.transforms.venues.fields import TEXT, Pages, epoch, filled, first_problem, iso_time, parameter, price
-from oddsaudit.transforms.venues.listings import as_sightings, is_url_safe, joined, labelled, route
+from oddsaudit.transforms.venues.listings import PLACEHOLDER, Basis, as_sightings, is_url_safe, joined, labelled, route
 
 MARKETS, EVENTS = route("/markets/keyset"), route("/events/keyset")
 LISTING, PRICES = f"{MARKETS}|{EVENTS}", route("/prices-history")
 # Tags overlap, so where a market has one of the broad ones, that is its category.
 BROAD_TAGS = {"2": "Politics", "1": "Sports", "21": "Crypto"}
+NEARLY = CERTAIN // 10_000  # markets from before the order book closed this near to their payout
+EMPTY_BOOK = CERTAIN // 2
+THREE_HOURS, TWELVE_HOURS = 10_800, 43_200
 
 TAGS = [fields.texts("id slug label")]
 EVENT = fields.texts("id category") | {"tags": TAGS, "series": [fields.texts("id slug")]}
 OWN = fields.texts(
     "id slug conditionId question description groupItemTitle category outcomes outcomePrices clobTokenIds version "
     "closed closedTime umaEndDate umaResolutionStatus resolutionStatus endDate startDate createdAt gameStartTime "
-    "sportsMarketType gameId negRiskMarketID"
+    "active sportsMarketType gameId negRiskMarketID"
 ) | {"positionIds": [TEXT], "tags": TAGS}
 MARKET = OWN | {"events": [EVENT]}
 
@@ -57,7 +60,10 @@ def market_sightings(rows: pl.DataFrame) -> pl.DataFrame:
         token=pl.when(pl.col("version") == "v2")
         .then(pl.col("positionIds").list.get(pl.col("place"), null_on_oob=True))
         .otherwise(item("clobTokenIds", pl.col("place"))),
-        skipped=pl.when(item("outcomes", 2).is_not_null()).then(pl.lit("more than two outcomes")),
+        skipped=pl.when(item("outcomes", 2).is_not_null())
+        .then(pl.lit("more than two outcomes"))
+        .when(pl.col("active") == "false")
+        .then(pl.lit(PLACEHOLDER)),
         has_two=item("outcomes", 1).is_not_null(),
     )
     paid, other = pl.col("paid"), pl.col("other_paid")
@@ -66,16 +72,18 @@ def market_sightings(rows: pl.DataFrame) -> pl.DataFrame:
     ).is_in(["inactive", "active"])
     final = fields.is_true("closed") & ~undecided.fill_null(False) & paid.is_not_null() & other.is_not_null()
     is_void = (paid == 0) & (other == 0)
+    won, lost = (paid >= CERTAIN - NEARLY) & (other <= NEARLY), (paid <= NEARLY) & (other >= CERTAIN - NEARLY)
     outcome = (
         pl.when(~final).then(pl.lit("pending"))
         .when(is_void).then(pl.lit("void"))
-        .when((paid == CERTAIN) & (other == 0)).then(pl.lit("yes"))
-        .when((paid == 0) & (other == CERTAIN)).then(pl.lit("no"))
+        .when(won).then(pl.lit("yes"))
+        .when(lost).then(pl.lit("no"))
         .otherwise(pl.lit("partial"))
     )  # fmt: skip
     # Outside sports, gameStartTime has been set to the hour at which the news broke.
     is_game = pl.coalesce("sportsMarketType", "gameId").is_not_null()
-    scheduled = pl.coalesce(pl.when(is_game).then(iso_time(pl.col("gameStartTime"))), iso_time(pl.col("endDate")))
+    starts = pl.when(is_game).then(iso_time(pl.col("gameStartTime")))
+    scheduled = pl.coalesce(starts, iso_time(pl.col("endDate")))
     opened = pl.coalesce(iso_time(pl.col("startDate")), iso_time(pl.col("createdAt")))
 
     def each(items: pl.Expr, name: str) -> pl.Expr:
@@ -88,6 +96,7 @@ def market_sightings(rows: pl.DataFrame) -> pl.DataFrame:
         *(pl.when(tag_ids.list.contains(tag)).then(pl.lit(name)) for tag, name in BROAD_TAGS.items()),
         tags.list.first().struct.field("label"),
     )
+    words = pl.concat_str("question", each(tags, "slug"), separator=" ", ignore_nulls=True)
     return as_sightings(
         rows,
         market=pl.when(is_url_safe(market)).then(market),
@@ -100,10 +109,12 @@ def market_sightings(rows: pl.DataFrame) -> pl.DataFrame:
         .otherwise("name"),
         category=category,
         scheduled=scheduled,
+        basis=pl.when(starts.is_not_null()).then(pl.lit(Basis.GAME)).otherwise(pl.lit(Basis.END)),
+        is_election=words.str.contains(r"(?i)\b(elections?|primary|primaries|midterms|runoff)\b"),
         opened=opened,
         dated=pl.coalesce(scheduled, opened),
         outcome=outcome,
-        payout=pl.when(final & ~is_void).then(paid),
+        payout=pl.when(final & ~is_void).then(pl.when(won).then(CERTAIN).when(lost).then(0).otherwise(paid)),
         resolved_at=pl.when(final).then(pl.coalesce(iso_time(pl.col("closedTime")), iso_time(pl.col("umaEndDate")))),
         closed=final,
         labels=labelled(
@@ -116,13 +127,22 @@ def market_sightings(rows: pl.DataFrame) -> pl.DataFrame:
         handle=filled(pl.col("token")),
         skipped="skipped",
         problem=first_problem(
-            {"the market has no usable id": ~is_url_safe(market), "its outcomes cannot be read": ~pl.col("has_two")}
+            {
+                "the market has no usable id": ~is_url_safe(market),
+                "its outcomes cannot be read": ~pl.col("has_two") & pl.col("skipped").is_null(),
+            }
         ),
     )
 
 
 def link(changes: pl.DataFrame) -> pl.DataFrame:
-    return changes
+    """A market that has been active is no placeholder again, and a game's start replaces its end date."""
+    was_active = pl.col("skipped").is_null().cum_max().over("market")
+    is_best = (pl.col("basis") == Basis.GAME) | (pl.col("basis") != Basis.GAME).all().over("market")
+    return changes.with_columns(
+        pl.when(~(was_active & (pl.col("skipped") == PLACEHOLDER))).then("skipped"),
+        pl.when(is_best).then(pl.col("scheduled", "basis")),
+    )
 
 
 def quotes(pages: Pages) -> Facts:
@@ -131,17 +151,28 @@ def quotes(pages: Pages) -> Facts:
     points = pages.rows(current, "data", fields.texts("timestamp price resolution_seconds"))
     older = pages.rows(r"/prices-history\?market=", "history", fields.texts("t p"))
     older = older.rename({"t": "timestamp", "p": "price"}).with_columns(resolution_seconds=pl.lit("0"))
-    stamp, last = epoch(pl.col("timestamp"), SECOND), price(pl.col("price"))
-    seconds = pl.coalesce("resolution_seconds", parameter("bucket_seconds")).cast(pl.Int32, strict=False).cast(pl.Int64)
+    rows = pl.concat([points, older.select(points.columns)]).with_columns(
+        history=pl.col("request").str.replace("&cursor=[^&#]*", ""),
+        stamp=epoch(pl.col("timestamp"), SECOND),
+        last=price(pl.col("price")),
+        seconds=pl.coalesce("resolution_seconds", parameter("bucket_seconds")).cast(pl.Int32, strict=False),
+    )
+    stamp, last, seconds = pl.col("stamp"), pl.col("last"), pl.col("seconds").cast(pl.Int64)
+    # Old three-hour buckets are thinned to one in twelve hours, and keep their label.
+    is_thinned = (stamp % (TWELVE_HOURS * SECOND)).filter(seconds == THREE_HOURS).n_unique().over("history") == 1
+    rows = rows.with_columns(seconds=pl.when(is_thinned, seconds == THREE_HOURS).then(TWELVE_HOURS).otherwise(seconds))
+    # A resolved series ends with its payout, as a point of no width. And a midpoint is never 0 or 1.
+    is_price = last.is_between(0, CERTAIN, "none") & ((seconds > 0) | ~pl.col("request").str.contains(current))
+    has_traded = stamp >= stamp.filter(is_price & (last != EMPTY_BOOK)).min().over("history")
     # A bucket that runs past the request's end, or was still filling, does not hold its last price yet.
     known_at, complete_by = stamp + seconds * SECOND, pl.min_horizontal(epoch(parameter("end"), SECOND), "fetched_at")
-    rows = pl.concat([points, older.select(points.columns)]).select(
+    rows = rows.select(
         *("file", "line"),
         question=pl.col("request").str.extract("#(.*)$"),
         time=known_at,
         last=last,
         sequence=-seconds,
-        in_window=known_at < complete_by,
+        is_forecast=(known_at < complete_by) & is_price & has_traded.fill_null(False),
         problem=first_problem(
             {
                 "its timestamp is not a time": stamp.is_null(),
@@ -150,5 +181,4 @@ def quotes(pages: Pages) -> Facts:
             }
         ),
     )
-    # A resolved series ends with its payout. A midpoint is never 0 or 1.
-    return fields.quote_facts(rows, pl.col("in_window") & pl.col("last").is_between(0, CERTAIN, "none"))
+    return fields.quote_facts(rows, pl.col("is_forecast"))

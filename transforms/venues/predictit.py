@@ -25,7 +25,7 @@ FEED = {"markets": [MARKET], **MARKET}  # a response holds all markets, or is on
 CHART_COLUMNS = ("contractname", "date", "closeshareprice", "tradevolume")
 
 
-def feed_markets(pages: pl.DataFrame) -> pl.DataFrame:
+def feed_markets(pages: pl.DataFrame, are_saved: bool) -> pl.DataFrame:
     """A row for each market of decoded feeds, with the `time` of its prices."""
     body = pl.col("body").struct
     alone = pl.concat_list(pl.struct(body.field(*MARKET)))
@@ -39,9 +39,14 @@ def feed_markets(pages: pl.DataFrame) -> pl.DataFrame:
     times = pl.DataFrame([stamps, instants(stamps, EASTERN)["instant"].alias("time")])
     markets = markets.join(times, on="timeStamp", how="left", maintain_order="left")
     time, earlier = pl.col("time"), pl.col("time") - HOUR
-    # Our own clock tells which of the repeated hours a poll was in.
-    is_first = (time > pl.col("fetched_at") + CLOCK_SLACK) & (wall_clock(earlier, ZONE) == wall_clock(time, ZONE))
-    return markets.with_columns(time=pl.when(is_first).then(earlier).otherwise(time))
+    is_repeated = wall_clock(earlier, ZONE) == wall_clock(time, ZONE)
+    # Our own clock tells which of the repeated hours a poll was in, and a saved feed if we read it in time.
+    # Other saved feeds of those hours cannot be put in order, so they tie at the end of the second.
+    return markets.with_columns(
+        time=pl.when(is_repeated, time > pl.col("fetched_at") + CLOCK_SLACK).then(earlier)
+        .when(is_repeated, are_saved).then(time - time % HOUR + HOUR)
+        .otherwise(time)
+    )  # fmt: skip
 
 
 def feed_rows(markets: pl.DataFrame) -> pl.DataFrame:

@@ -6,12 +6,12 @@ from datetime import datetime
 import polars as pl
 
 from oddsaudit.schemas.errors import AuditError
-from oddsaudit.schemas.horizons import Horizon, span
+from oddsaudit.schemas.horizons import Horizon
 from oddsaudit.schemas.records import Note
 from oddsaudit.schemas.sources import Source
 from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.units import HOUR
-from oddsaudit.transforms.cutoffs import cutoffs, default_max_age, due_times
+from oddsaudit.transforms.cutoffs import cutoffs, due_times, max_age
 from oddsaudit.transforms.groups import question_dates
 from oddsaudit.transforms.times import SECOND, moment
 from oddsaudit.transforms.venues.listings import IS_QUESTION, SET_BY_THE_STUDY
@@ -47,10 +47,10 @@ def in_windows(questions: pl.DataFrame, windows: Sequence[tuple[datetime, dateti
 
 def with_cutoffs(questions: pl.DataFrame, study: Study, source: Source) -> pl.DataFrame:
     """A row for each question and horizon. `oldest` allows an hour for a change of clocks."""
-    setting, frames = source.max_age or study.max_age, []
+    frames = []
     for horizon in timed_horizons(study):
         cutoff = cutoffs(questions, horizon, study)
-        age = None if setting == "none" else (span(setting) if setting else default_max_age(horizon)) + HOUR
+        age = max_age(study, source, horizon, "trade")
         due_at = pl.lit(due_times(questions, cutoff, horizon, study))
         if horizon.anchor != "scheduled":
             # Leaving out the questions that have no schedule can make the others due at theirs.
@@ -62,7 +62,7 @@ def with_cutoffs(questions: pl.DataFrame, study: Study, source: Source) -> pl.Da
                 anchor=pl.lit(horizon.anchor),
                 cutoff=cutoff,
                 due_at=due_at,
-                oldest=pl.lit(cutoff) - pl.lit(age, pl.Int64),
+                oldest=pl.lit(cutoff) - pl.lit(age, pl.Int64) - HOUR,
             )
         )
     return pl.concat(frames).filter(pl.col("namespace") == source.question_namespace)

@@ -1,5 +1,6 @@
 """A bundle of the Kalshi or Polymarket dump, streamed in batches. Trades are read with the markets as context."""
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,12 +11,20 @@ import polars as pl
 import pyarrow.parquet as pq
 
 from oddsaudit.schemas.errors import AuditError
-from oddsaudit.schemas.records import Counts, Input
+from oddsaudit.schemas.records import Counts, Input, Note
 from oddsaudit.schemas.sources import Source
 from oddsaudit.schemas.stages import Facts
 from oddsaudit.schemas.venues import NAMES
 from oddsaudit.transforms.venues import dumps, kalshi, polymarket
-from oddsaudit.transforms.venues.listings import IS_QUESTION, SIGHTINGS, Scope, changes, listing_facts, skipped_types
+from oddsaudit.transforms.venues.listings import (
+    IS_QUESTION,
+    SIGHTINGS,
+    Scope,
+    changes,
+    listing_facts,
+    skipped_notes,
+    skipped_types,
+)
 from oddsaudit.warehouse.engine import connect
 from oddsaudit.warehouse.raw import checked_blob
 from oddsaudit.warehouse.readers.files import naming
@@ -27,7 +36,10 @@ from oddsaudit.warehouse.workspace import Workspace
 BATCH_ROWS = 250_000
 Layout = tuple[str, ...]
 MARKETS = {"kalshi": dumps.KALSHI_MARKETS, "polymarket": dumps.POLYMARKET_MARKETS}
-TRADES = {"kalshi": [dumps.KALSHI_TRADES], "polymarket": [dumps.POLYMARKET_TRADES, dumps.LEGACY_TRADES]}
+TRADES: dict[str, list[Layout]] = {
+    "kalshi": [dumps.KALSHI_TRADES],
+    "polymarket": [dumps.POLYMARKET_TRADES, dumps.LEGACY_TRADES],
+}
 
 
 def holds_trades(member: Input) -> bool:
@@ -45,8 +57,8 @@ class File:
     path: Path
     layout: Layout
 
-    def batches(self) -> Iterator[pl.DataFrame]:
-        names, line = (*self.layout, *dumps.ALSO_READ.get(self.layout, ())), 1
+    def batches(self, only: Layout = ()) -> Iterator[pl.DataFrame]:
+        names, line = only or (*self.layout, *dumps.ALSO_READ.get(self.layout, ())), 1
         with naming(self.name):
             file = pq.ParquetFile(self.path, pre_buffer=False, page_checksum_verification=True)
             present = [name for name in names if name in file.schema_arrow.names]
@@ -62,7 +74,12 @@ def _opened(workspace: Workspace, kind: str, inputs: Sequence[Input]) -> list[Fi
     files = []
     for place, member in enumerate(inputs):
         path = checked_blob(workspace, member.receipt)
-        with naming(member.name):
+        with naming(member.name), path.open("rb") as file:
+            if (start := file.read(4)) and start != b"PAR1":
+                raise AuditError(
+                    f'it is not Parquet, and under `path`, kind = "{kind}" reads only the Parquet dump. '
+                    f'To fetch from {NAMES[kind]}, drop `path`. To read saved JSON or CSV, use kind = "table".'
+                )
             columns = set(pq.read_schema(path).names)
             if (layout := next((layout for layout in layouts if columns >= set(layout)), None)) is None:
                 raise AuditError(
@@ -73,11 +90,11 @@ def _opened(workspace: Workspace, kind: str, inputs: Sequence[Input]) -> list[Fi
     return files
 
 
-def _batches(files: Sequence[File], layout: Layout) -> Iterator[pl.DataFrame]:
+def _batches(files: Sequence[File], layout: Layout, only: Layout = ()) -> Iterator[pl.DataFrame]:
     """The dump's files are small, so a batch spans many."""
     waiting, size = list[pl.DataFrame](), 0
     for file in files:
-        for rows in file.batches() if file.layout == layout else ():
+        for rows in file.batches(only) if file.layout == layout else ():
             waiting.append(rows)
             if (size := size + len(rows)) >= BATCH_ROWS:
                 yield pl.concat(waiting, rechunk=True)
@@ -174,14 +191,31 @@ def dump_facts(
             yield facts
 
 
-def skipped_in_dump(workspace: Workspace, source: Source, inputs: Sequence[Input], key: str) -> str:
-    """The counts of unsupported markets, which the lake does not hold. They are kept under its part's `key`."""
-    kept, tables = workspace.cache / "skipped" / key, [member for member in inputs if not holds_trades(member)]
+def dump_notes(workspace: Workspace, source: Source, inputs: Sequence[Input], key: str) -> list[Note]:
+    """The counts of unsupported markets and of truncated trades, which the lake does not hold.
+
+    They are kept under `key`, which must change with any of the inputs.
+    """
+    kept, tables = workspace.cache / "dumps" / key, [member for member in inputs if not holds_trades(member)]
     if len(tables) == len(inputs) and all(
         file.layout not in TRADES[source.kind] for file in _opened(workspace, source.kind, tables)
     ):
         raise AuditError(f"Source '{source.name}': `path` matches none of the dump's trades. Add trades/*.parquet.")
     if not kept.exists():
         markets = _Markets(source, _opened(workspace, source.kind, tables))
-        workspace.write(kept, skipped_types(markets.chosen).encode())
-    return kept.read_text(encoding="utf-8")
+        cut = _cut_trades(_opened(workspace, source.kind, inputs), markets.names) if source.kind == "kalshi" else ""
+        workspace.write(kept, json.dumps([skipped_types(markets.chosen), cut]).encode())
+    skipped, cut = json.loads(kept.read_bytes())
+    cut_notes = [Note(topic="venue", text=f"Source '{source.name}': of the dump's trades, {cut}.")] if cut else []
+    return skipped_notes(source, skipped) + cut_notes
+
+
+def _cut_trades(files: Sequence[File], chosen: pl.DataFrame) -> str:
+    found = [
+        rows.filter(pl.any_horizontal(dumps.CUT_TRADES.values()))
+        .join(chosen, left_on="ticker", right_on="question", how="semi")
+        .select(pl.struct("ticker", "trade_id").hash().alias("trade"), **dumps.CUT_TRADES)
+        for rows in _batches(files, dumps.KALSHI_TRADES, ("trade_id", "ticker", "count", "yes_price", "no_price"))
+    ]
+    counts = pl.concat(found).unique("trade").drop("trade").sum().row(0, named=True) if found else {}
+    return "; ".join(f"{count:,} {fault}" for fault, count in counts.items() if count)

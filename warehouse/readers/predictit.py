@@ -55,7 +55,7 @@ def markets_in(batch: JsonPages, are_saved: bool) -> pl.DataFrame:
     pages, body = batch.decoded("", predictit.FEED), pl.col("body").struct
     for name in pages.filter(body.field("markets").is_null(), body.field("contracts").is_null(), are_saved)["request"]:
         raise AuditError(f"{name}: it is cut short, or is not a PredictIt feed. Delete it, or leave it out of `path`.")
-    return predictit.feed_markets(pages)
+    return predictit.feed_markets(pages, are_saved)
 
 
 def predictit_facts(workspace: Workspace, source: Source, inputs: Sequence[Input], scratch: Path) -> Iterator[Facts]:
@@ -68,7 +68,7 @@ def predictit_facts(workspace: Workspace, source: Source, inputs: Sequence[Input
             if (text := feed_text(workspace, source, member, scratch)) is None:
                 charts.append(file)
             else:
-                yield Page(file, member.name, microseconds(member.receipt.time) if source.is_live else None, text)
+                yield Page(file, member.name, microseconds(member.receipt.time), text)
 
     def quotes(rows: pl.DataFrame) -> Facts:
         chosen = rows.filter(is_chosen)
