@@ -31,8 +31,9 @@ def test_a_sweep_gives_its_mean_price_and_fills_that_look_alike_both_count(lab, 
 
 def test_a_trade_in_two_overlapping_files_counts_once_whatever_its_row_number(lab, any_lake):
     lab.write("quotes1.csv", tape("1,q,0.6,10,yes", "2,q,0.6,10,yes", "3,q,0.9,20,yes"))
-    lab.write("quotes2.csv", tape("7,q,0.6,10,yes", "8,q,0.6,10,yes", "9,q,0.6,10,yes"))
-    assert by_question(lab.picks(path="quotes*.csv", source=DUE), "p", "volume") == {"q": (0.72, 50)}
+    lab.write("quotes2.csv", tape("7,q,0.6,10,yes", "8,q,0.6,10,yes", "9,q,0.6,10,yes", "1,p,0.1,1,no"))
+    picks = lab.picks(path="quotes*.csv", source=DUE)
+    assert by_question(picks, "p", "volume") == {"q": (0.72, 50), "p": (0.1, 1)}
 
 
 def test_trades_with_different_ids_both_count_in_any_files(lab, any_lake):

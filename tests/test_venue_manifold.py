@@ -130,7 +130,6 @@ def test_the_2022_set_gives_its_published_figures_as_a_table(lab, recorded):
     keys = f"""
         columns = {{ question = "contractId", time = "createdTime", probability = "probAfter" }}
         max_age = "none"
-        halts = false  # the published figures take each market's last bet
         [[sources.questions]]
         path = {json.dumps(str(recorded / "metaculusbot_2022_markets.csv"))}
         sql = "SELECT id AS question, closeTime AS scheduled, resolution AS outcome FROM file WHERE resolution <> 'MKT'"

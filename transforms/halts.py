@@ -35,34 +35,41 @@ def halt_waits(study: Study, plan: Plan, as_of: int) -> Integers:
         index = plan.index.select(ID, "source", "entry", "label", "first_quote", "last_quote", "squared_gaps").filter(
             pl.col("label").is_null(), pl.col("last_quote") > NEVER, is_due.gather(plan.index[ID]), source=place
         )
-        if source.halts or _stops_early(index, expected, suspect):
-            usual = _usual_wait(index)
+        paces = _paces(index)
+        if source.halts or _stops_early(paces, expected, suspect):
+            # The length of the gap between quotes in which a random instant falls.
+            squares, hours = paces.select(pl.sum("squared_gaps", "hours")).row(0)
+            usual = squares / hours if hours else DAY / HOUR
             waits[place] = [_wait(usual, max_age(study, source, one, "trade"), one) for one in plan.horizons]
     return waits
 
 
-def _stops_early(index: pl.DataFrame, expected: pl.Series, suspect: pl.Series) -> bool:
-    """Whether many questions fall silent early, each on a day of its own. One that was quoted once has not stopped."""
-    lives = index.group_by(ID).agg(pl.min("first_quote"), pl.max("last_quote"))
-    last = pl.col("last_quote")
-    stopped = lives.filter(
-        suspect.gather(lives[ID]), last > pl.col("first_quote"), last < expected.gather(lives[ID]) - DAY
-    )
-    return len(stopped) > STOPPED_SHARE * len(lives) and (stopped["last_quote"] // DAY).n_unique() >= STOPPED_DAYS
-
-
-def _usual_wait(index: pl.DataFrame) -> float:
-    """The length, in hours, of the gap between quotes in which a random instant falls."""
+def _paces(index: pl.DataFrame) -> pl.DataFrame:
+    """For each entry, over all its files: its last quote, and the sums of its gaps in hours and of their squares."""
     between_files = (pl.col("first_quote") - pl.col("last_quote").cum_max().shift().over("entry")).clip(0) / HOUR
-    squares, hours = (
+    return (
         index.sort("first_quote")
-        .select(
-            squares=pl.sum("squared_gaps") + (between_files**2).sum(),
-            hours=((pl.col("last_quote") - pl.col("first_quote")) / HOUR).sum() + between_files.sum(),
+        .with_columns(between=between_files.fill_null(0))
+        .group_by("entry", ID)
+        .agg(
+            pl.max("last_quote"),
+            (pl.col("squared_gaps") + pl.col("between") ** 2).sum(),
+            hours=((pl.col("last_quote") - pl.col("first_quote")) / HOUR + pl.col("between")).sum(),
         )
-        .row(0)
     )
-    return float(squares / hours) if hours else DAY / HOUR
+
+
+def _stops_early(paces: pl.DataFrame, expected: pl.Series, suspect: pl.Series) -> bool:
+    """Whether many questions fall silent early, on many different days.
+
+    A thin market is often silent, so the last silence must be longer than the root of its squared gaps, which no
+    earlier one was. A question that was quoted once has not stopped.
+    """
+    gaps = pl.col("squared_gaps")
+    lives = paces.group_by(ID).agg(pl.max("last_quote"), gaps.filter(gaps > 0).min())
+    silence = expected.gather(lives[ID]) - pl.col("last_quote")
+    stopped = lives.filter(suspect.gather(lives[ID]), silence > DAY, silence > gaps.sqrt() * HOUR)
+    return len(stopped) > STOPPED_SHARE * len(lives) and (stopped["last_quote"] // DAY).n_unique() >= STOPPED_DAYS
 
 
 def _wait(usual_hours: float, oldest: int | None, horizon: Horizon) -> int:

@@ -124,6 +124,6 @@ def refuse_unknown_words(unknown: pl.DataFrame, with_a_no: set[int], is_winner: 
         else:
             cause = f"the outcome is not a known word or a payout from 0 to 1 where it is {listed}"
             meaning = '"yes", "1" = "no"' if words[0] == "2" and file not in with_a_no else '"pending"'
-            mend = f'outcomes = {{ {key} = {meaning} }}, with yes, no, void or pending'
+            mend = f"outcomes = {{ {key} = {meaning} }}, with yes, no, void or pending"
         place = names[file] + (f", line {line}" if line else "")
         raise AuditError(f"{place}: {cause}. Say what each of the file's words or codes means, as in {mend}.")

@@ -42,7 +42,8 @@ def sort_run(quotes: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     if len(repeats):
         keep = np.ones(len(rows), dtype=bool)
         keep[repeats] = False
-        rows, starts_series = rows.filter(pl.Series(keep)), starts_series[keep]
+        # The row that stays need not be the first of its kind.
+        rows, starts_series = rows.filter(pl.Series(keep)), np.diff(np.cumsum(starts_series)[keep], prepend=0) > 0
 
     start = np.flatnonzero(starts_series)
     stop = np.append(start[1:], len(rows))
@@ -98,4 +99,5 @@ def _repeats(rows: pl.DataFrame, starts_series: NDArray[np.bool_]) -> NDArray[np
     time = rows["time"].to_numpy()
     continues = np.append(False, (time[1:] == time[:-1]) & ~starts_series[1:])
     tied = np.flatnonzero(continues | np.roll(continues, -1))
-    return tied[is_repeat(rows[tied].with_columns(instant=np.cumsum(~continues[tied])), "instant").to_numpy()]
+    repeats = is_repeat(rows[tied].with_columns(instant=np.cumsum(~continues[tied])), "instant")
+    return np.compress(repeats.to_numpy(), tied)
