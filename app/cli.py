@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from oddsaudit.commands import auditing, drafting, exporting, matching, running, starting
+from oddsaudit.commands.streams import guard_streams, harmless
 from oddsaudit.schemas.errors import AuditError
 
 app = typer.Typer(
@@ -62,16 +63,19 @@ def main() -> None:
     os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:2000")
     os.environ.setdefault("POLARS_THP", "1")
     sys.setswitchinterval(0.001)  # steps in native code must not wait long on a thread that is importing
+    guard_streams()
     try:
         app()
-    except AuditError as error:
-        sys.exit(f"Error: {error}")
-    except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        sys.exit(f"Error: {place}{error.strerror or error}. {MENDS.get(error.errno or 0, '')}".strip())
     except Exception as error:
-        if os.environ.get("ODDSAUDIT_DEBUG"):
+        if os.environ.get("ODDSAUDIT_DEBUG") and not isinstance(error, AuditError | OSError):
             raise
-        sys.exit(
-            f"Unexpected error: {type(error).__name__}: {error}\nSet ODDSAUDIT_DEBUG=1 to see where, and report it."
-        )
+        sys.exit(harmless(_message(error)))
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, AuditError):
+        return f"Error: {error}"
+    if isinstance(error, OSError):
+        place = f"{error.filename}: " if error.filename else ""
+        return f"Error: {place}{error.strerror or error}. {MENDS.get(error.errno or 0, '')}".strip()
+    return f"Unexpected error: {type(error).__name__}: {error}\nSet ODDSAUDIT_DEBUG=1 to see where, and report it."

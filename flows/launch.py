@@ -2,9 +2,9 @@
 
 import os
 import sys
-from pathlib import Path
 
 from oddsaudit.flows.pipeline import Request, Results, run_study
+from oddsaudit.flows.prefect_settings import names_a_server
 from oddsaudit.warehouse.steps import Progress, Steps
 
 NO_TELEMETRY = {
@@ -22,15 +22,8 @@ def silence_prefect() -> None:
 
 
 def has_server() -> bool:
-    """Whether Prefect is set to use a server. It is slow to import, so it is asked only if a setting might say so."""
-    home = Path(os.environ.get("PREFECT_HOME", "~/.prefect")).expanduser()
-    settings = [
-        Path(os.environ.get("PREFECT_PROFILES_PATH", home / "profiles.toml")),
-        Path("prefect.toml"),
-        Path(".env"),
-    ]
-    mentioned = any(b"api" in path.read_bytes().lower() for path in settings if path.is_file())
-    if not ("PREFECT_API_URL" in os.environ or "prefect" in sys.modules or mentioned):
+    """Whether Prefect is set to use a server. It has the last word, but is imported only if a setting names one."""
+    if "prefect" not in sys.modules and not names_a_server():
         return False
     silence_prefect()
     from oddsaudit.flows.tracked import server_url

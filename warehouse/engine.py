@@ -23,7 +23,10 @@ def connect(
     if not read_only:
         settings |= {"temp_directory": str(spill), "memory_limit": "768MB"} if spill else {"temp_directory": ""}
     connection = duckdb.connect(str(database or ":memory:"), read_only=read_only, config=settings)
-    connection.execute("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'; SET enable_progress_bar = false")
+    connection.execute("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'")
+    # In a notebook without ipywidgets the bar is off already, and DuckDB refuses even to switch it off.
+    if connection.execute("SELECT current_setting('enable_progress_bar')").fetchall() == [(True,)]:
+        connection.execute("SET enable_progress_bar = false")
     return connection
 
 

@@ -19,7 +19,7 @@ from oddsaudit.warehouse.report.blocks import charts_in
 from oddsaudit.warehouse.report.comparing import read_comparisons
 from oddsaudit.warehouse.report.page import figure_sections
 from oddsaudit.warehouse.report.standalone import pictures
-from oddsaudit.warehouse.workspace import Workspace, move_into_place
+from oddsaudit.warehouse.workspace import Workspace, local_path, move_into_place
 
 CHARTS = "charts"
 TABLE_FORMATS, CHART_FORMATS = ("csv", "parquet", "xlsx"), ("svg", "png")
@@ -34,7 +34,7 @@ def choose_target(
     asked = asked and {"excel": "xlsx"}.get(asked.lower(), asked.lower())
     if asked and asked not in known:
         raise AuditError(f"--format {asked}: '{what}' can be written as {', '.join(known)}.")
-    output = output and output.expanduser()
+    output = output and local_path(output, "--output")
     suffix = output.suffix.lower()[1:] if output and not output.is_dir() else ""
     kind = asked or (suffix if suffix in known else known[0])
     if what == CHARTS:
@@ -52,7 +52,8 @@ def choose_target(
         target = output / name if output and output.is_dir() else output or Path(name)
         if target.exists() and not target.is_file():
             raise AuditError(f"--output {target} is not an ordinary file. Give the path of one.")
-    if any(map(target.resolve().is_relative_to, (workspace.raw, workspace.lake, workspace.root / "reports"))):
+    own = (workspace.raw, workspace.lake, workspace.root / "reports", workspace.root / "FORMAT")
+    if any(map(target.resolve().is_relative_to, own)):
         raise AuditError(f"{target} is among the workspace's own files, which must not change. Give another --output.")
     return target.absolute(), kind
 

@@ -13,7 +13,7 @@ from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.records import Manifest, Publication
 from oddsaudit.schemas.tables import TABLES
 from oddsaudit.warehouse.raw import sha256_of
-from oddsaudit.warehouse.workspace import Workspace, move_into_place
+from oddsaudit.warehouse.workspace import Workspace, log, move_into_place
 
 REPORT, DATABASE, MANIFEST = "report.html", "results.duckdb", "manifest.json"
 LATEST = {"latest.html": REPORT, "latest.duckdb": DATABASE}
@@ -39,6 +39,15 @@ class Shelf:
 
     def latest(self) -> str | None:
         return next((entry.version for entry in reversed(self.log()) if entry.moves_latest), None)
+
+    def latest_when_built(self, version: str) -> str | None:
+        """The version that was the latest as this one's report was written, and so the one that it compares with."""
+        entries = self.log()
+        # A version that was pruned and built again has a new manifest.
+        hashes = [entry.manifest_sha256 if entry.version == version else None for entry in entries]
+        built = hashes.index([*filter(None, hashes)][-1])
+        earlier = [entry.version for entry in entries[:built] if entry.moves_latest]
+        return earlier[-1] if earlier and entries[built].moves_latest else None
 
     def held(self) -> set[str]:
         """The versions that are published, and not pruned."""
@@ -100,7 +109,6 @@ class Shelf:
 
     def publish(self, version: str, as_of: datetime, moves_latest: bool, headline: pl.DataFrame | None) -> bool:
         """Log a shelved version, unless that would say nothing new. `headline` comes with one that was just built."""
-        log = self.log()
         is_news = headline is not None or (moves_latest and version != self.latest())
         if is_news:
             entry = Publication(
@@ -111,7 +119,7 @@ class Shelf:
                 manifest_sha256=sha256_of(self.folder / version / MANIFEST),
                 headline=[] if headline is None else headline.to_dicts(),
             )
-            lines = "".join(entry.model_dump_json() + "\n" for entry in [*log, entry])
+            lines = "".join(entry.model_dump_json() + "\n" for entry in [*self.log(), entry])
             self.workspace.write(self.folder / "log.jsonl", lines.encode())
         self.refresh_latest()
         return is_news
@@ -120,10 +128,19 @@ class Shelf:
         """Make the `latest` files follow the log. They are copies, so nothing done to one can change a version."""
         if (version := self.latest()) and self.holds(version):
             for name, original in LATEST.items():
-                source, target = self.folder / version / original, self.folder / name
-                filecmp.clear_cache()
-                if not (target.exists() and filecmp.cmp(source, target, shallow=False)):
-                    with self.workspace.replacing(target) as copy:
-                        shutil.copyfile(source, copy)
-                        # An analyst's uncommitted changes to the old file must not be replayed onto the new one.
-                        (self.folder / f"{name}.wal").unlink(missing_ok=True)
+                try:
+                    self._copy(self.folder / version / original, self.folder / name)
+                except PermissionError:  # Windows does not replace a file that a program has open
+                    log.warning(
+                        "%s could not be replaced, so it is out of date. Close any program that has it open: "
+                        "the next run replaces it.",
+                        self.folder / name,
+                    )
+
+    def _copy(self, source: Path, target: Path) -> None:
+        filecmp.clear_cache()
+        if not (target.exists() and filecmp.cmp(source, target, shallow=False)):
+            with self.workspace.replacing(target) as copy:
+                shutil.copyfile(source, copy)
+                # An analyst's uncommitted changes to the old file must not be replayed onto the new one.
+                target.with_name(f"{target.name}.wal").unlink(missing_ok=True)

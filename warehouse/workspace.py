@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -27,7 +28,8 @@ class Workspace:
     @classmethod
     def at(cls, folder: str | os.PathLike[str] | None) -> "Workspace":
         """The workspace in a folder, which need not exist yet. One of a newer format is refused untouched."""
-        workspace = cls(Path(folder or os.environ.get("ODDSAUDIT_WORKSPACE") or DEFAULT_FOLDER).expanduser().resolve())
+        folder = folder or os.environ.get("ODDSAUDIT_WORKSPACE") or DEFAULT_FOLDER
+        workspace = cls(local_path(folder, "The workspace").resolve())
         marker = workspace.root / "FORMAT"
         if marker.exists() and (found := marker.read_text(errors="replace").strip()) != str(FORMAT):
             raise AuditError(
@@ -116,11 +118,22 @@ class Workspace:
         return content if xxhash.xxh3_64_digest(content) == sealed[-8:] else None
 
 
+def local_path(place: str | os.PathLike[str], what: str) -> Path:
+    """A place to write to. As a path, s3://bucket would be a local folder named 's3:'."""
+    # A Path has already made one slash of the two. A single letter is a Windows drive.
+    if url := re.match(r"([A-Za-z][\w+.-]+):([:/\\]|$)", os.fspath(place)):
+        raise AuditError(
+            f"{what} is a URL ({url[1]}://...), but oddsaudit writes only to a disk. "
+            "Give a local path, and copy from there afterwards."
+        )
+    return Path(place).expanduser()
+
+
 def move_into_place(source: Path, target: Path, durable: bool = True) -> None:
     """Rename a file or folder. What cannot be rebuilt is `durable`: on the disk before it has its name."""
     if durable:
         for path in source.iterdir() if source.is_dir() else [source]:
-            with path.open("rb") as file:
+            with path.open("r+b") as file:  # Windows syncs only a file that is open for writing
                 os.fsync(file.fileno())
     target.parent.mkdir(parents=True, exist_ok=True)
     source.replace(target)

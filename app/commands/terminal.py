@@ -10,21 +10,25 @@ from typing import Any
 import polars as pl
 from rich import box
 from rich.console import Console
+from rich.markup import escape
 from rich.progress import track
 from rich.table import Table
 from rich.text import Text
+
+from oddsaudit.commands.streams import harmless
 
 MOST_ROWS = 40
 
 
 def progress(items: Iterable[Any], title: str, total: int | None) -> Iterable[Any]:
     console = Console(stderr=True)
+    title = escape(harmless(title))
     return track(items, title, total, console=console, transient=True) if console.is_terminal else items
 
 
 def _harmless(text: object) -> Text:
     """Users' text is neither markup nor a command to the terminal."""
-    return Text(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", str(text)))
+    return Text(harmless(text))
 
 
 def shown(value: object) -> str:
