@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from oddsaudit.flows.studies import without_credentials
+from oddsaudit.flows.addresses import host_and_file, short_hash, without_credentials
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.fetching import NotFoundError
 from oddsaudit.schemas.records import Receipt
@@ -52,10 +52,14 @@ def _chunks(path: Path, gunzip: bool) -> Iterator[bytes]:
         yield from limited(file, unpacked_limit(path))
 
 
-def _request_of(download: Download) -> str:
+def _query_mark(download: Download) -> str:
     """The query may pick the file or may be a secret, so receipts hold only its hash."""
     query = download.url.partition("?")[2]
-    return without_credentials(download.url) + (f"#{hashlib.sha256(query.encode()).hexdigest()[:12]}" if query else "")
+    return f"#{short_hash(query)}" if query else ""
+
+
+def _request_of(download: Download) -> str:
+    return host_and_file(download.url) + _query_mark(download)
 
 
 class Downloader:
@@ -69,10 +73,11 @@ class Downloader:
     def archived(self, download: Download) -> Receipt | None:
         """The newest copy in the archive."""
         request = _request_of(download)
+        with_path = without_credentials(download.url) + _query_mark(download)  # as release 0.1.0 filed it
         for receipt in reversed(self.receipts):
-            is_it = receipt.request == request and download.sha256 in (None, receipt.sha256)
+            is_it = receipt.request in (request, with_path) and download.sha256 in (None, receipt.sha256)
             if is_it and raw.blob_path(self.workspace, receipt.sha256).exists():
-                return receipt
+                return receipt.model_copy(update={"request": request})
         return None
 
     def get(self, download: Download, source: str) -> Receipt:

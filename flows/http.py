@@ -6,6 +6,7 @@ import time
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
+from contextvars import ContextVar
 from email.utils import parsedate_to_datetime
 from importlib.metadata import version
 from typing import TypeVar, cast
@@ -13,7 +14,7 @@ from typing import TypeVar, cast
 import httpx
 import tenacity
 
-from oddsaudit.flows.studies import without_credentials
+from oddsaudit.flows.addresses import host_and_file, without_credentials, without_paths
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.fetching import FetchError, NotFoundError, RefusedError, TransientError
 from oddsaudit.warehouse.raw import CHUNK
@@ -25,13 +26,22 @@ ATTEMPTS, MOST_REDIRECTS = 6, 5
 FIRST_WAIT, LONGEST_WAIT, TIMEOUT, RESPONSE_DEADLINE = 0.5, 300.0, 60.0, 300.0  # seconds
 
 
+# A venue's paths are our own. A download's may hold a secret, and so may those that it is redirected to.
+_is_downloading = ContextVar("is_downloading", default=False)
+
+
+def _public(text: str) -> str:
+    return without_paths(text) if _is_downloading.get() else without_credentials(text)
+
+
 def _scrub(record: logging.LogRecord) -> bool:
-    record.msg, record.args = without_credentials(record.getMessage()), ()
+    record.msg, record.args = _public(record.getMessage()), ()
     return True
 
 
-# httpx logs every URL whole at INFO, which Prefect and many scripts turn on.
+# httpx logs every URL whole at INFO, which Prefect and many scripts turn on. At DEBUG, httpcore logs redirects.
 logging.getLogger("httpx").addFilter(_scrub)
+logging.getLogger("httpcore.http11").addFilter(lambda _: not _is_downloading.get())
 
 
 class Client:
@@ -61,7 +71,7 @@ class Client:
             sleep=self._sleep,
             reraise=True,
         )
-        place = without_credentials(url)
+        place = host_and_file(url) if _is_downloading.get() else without_credentials(url)
         try:
             return cast(Kept, retrying(self._attempt, url, keep, limit))
         except TransientError as error:
@@ -85,7 +95,7 @@ class Client:
         except httpx.UnsupportedProtocol:
             raise
         except httpx.HTTPError as error:
-            cause = "timed out" if isinstance(error, httpx.TimeoutException) else without_credentials(str(error))
+            cause = "timed out" if isinstance(error, httpx.TimeoutException) else _public(str(error))
             raise TransientError(f"could not be fetched ({cause})") from None
         raise FetchError(f"redirects more than {MOST_REDIRECTS} times. Check the address.")
 
@@ -163,5 +173,9 @@ def _gunzipped(chunks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def download_file(url: str, keep: Callable[[Iterator[bytes]], Kept]) -> Kept:
-    with closing(Client()) as client:
-        return client.get(url, keep, LARGEST_DOWNLOAD)
+    before = _is_downloading.set(True)
+    try:
+        with closing(Client()) as client:
+            return client.get(url, keep, LARGEST_DOWNLOAD)
+    finally:
+        _is_downloading.reset(before)

@@ -14,9 +14,9 @@ from prefect.cache_policies import NO_CACHE
 from prefect.settings import get_current_settings
 from prefect.task_runners import ThreadPoolTaskRunner
 
+from oddsaudit.flows.addresses import without_credentials
 from oddsaudit.flows.cluster import SPREAD_STEPS, task_runner
 from oddsaudit.flows.pipeline import Request, Results, run_study
-from oddsaudit.flows.studies import without_credentials
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.tables import SERIES
 from oddsaudit.schemas.units import SIGN_CONVENTION
@@ -90,7 +90,7 @@ def require_server() -> None:
             )
             raise AuditError(
                 without_credentials(f"The Prefect server at {client.api_url} cannot be reached ({cause}). ")
-                + "Start it, or unset PREFECT_API_URL to run without one."
+                + "Start it or, to run without one, unset PREFECT_API_URL where `prefect config view` says it is set."
             )
 
 

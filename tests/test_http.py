@@ -14,6 +14,8 @@ from venue_support import notes, preview, quick_retries  # noqa: F401
 from oddsaudit.flows import http
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.fetching import FetchError, RefusedError
+from oddsaudit.warehouse import raw
+from oddsaudit.warehouse.workspace import Workspace
 
 TABLE = b"question,probability,outcome\na,0.25,no\n"
 GZIP = {"Content-Encoding": "gzip"}
@@ -138,3 +140,39 @@ def test_credentials_reach_only_their_own_server(lab, caplog):
     assert "Authorization" not in heard_elsewhere[0].headers
     assert "HTTP Request" in caplog.text and "hunter2" not in caplog.text + failure
     assert not any(b"hunter2" in path.read_bytes() for path in lab.workspace.rglob("*") if path.is_file())
+
+
+@pytest.mark.parametrize(
+    "path", ["/s/hunter2/t.csv", "/it's hunter2/t.csv", "/d/hunter2", "/hunter2/", "/t.csv#hunter2"]
+)
+def test_a_secret_in_a_path_reaches_no_output(lab, caplog, path):
+    caplog.set_level(logging.DEBUG)
+    moved = (302, {"Location": "/signed/hunter2/t.csv"}, b"")
+    with scripted(moved, (200, {}, TABLE), (500, {}, b"")) as (url, _):
+        keys = f'url = "{url}{path}"  # or {url}/old/hunter2/t.csv'
+        lab.picks(top="", source=keys, path=None)
+        results = lab.run()
+    assert one(results.pairs)["file"].startswith(f"{url}/")
+    assert one(results.pairs)["file"].endswith("/t.csv") == ("t.csv" in path)
+    assert "HTTP Request" in caplog.text and "hunter2" not in caplog.text + results.failed_sources["m"]
+    assert not any(b"hunter2" in path.read_bytes() for path in lab.workspace.rglob("*") if path.is_file())
+
+
+def test_urls_that_differ_only_in_their_folders_stay_apart(lab):
+    with scripted((200, {}, TABLE), (200, {}, TABLE.replace(b"a,0.25", b"b,0.75"))) as (url, _):
+        study = {"top": "", "source": f'url = ["{url}/2020/t.csv", "{url}/2024/t.csv"]', "path": None}
+        lab.picks(**study)
+    rows = lab.picks(options={"offline": True})
+    assert (sorted(rows["p"]), rows["file"].n_unique()) == ([0.25, 0.75], 2)
+    study["source"] += """\nsql = "SELECT *, split_part(filename, '/', 4) AS cycle FROM file" """
+    with pytest.raises(AuditError, match="tells URLs apart by their folders"):
+        lab.picks(options={"offline": True}, **study)
+
+
+def test_a_download_filed_under_its_whole_path_is_found_offline(lab):
+    workspace, url = Workspace.at(lab.workspace), "http://127.0.0.1:9/s/hunter2/t.csv"
+    request = f"{url}#{hashlib.sha256(b'v=2').hexdigest()[:12]}"  # as release 0.1.0 wrote it
+    raw.file_receipts(workspace, [raw.store(workspace, [TABLE], "m", request)])
+    results = lab.run(top="", source=f'url = "{url}?v=2"', path=None, options={"offline": True})
+    assert one(results.pairs)["p"] == 0.25
+    assert not any(b"hunter2" in path.read_bytes() for path in results.report.parent.iterdir())
