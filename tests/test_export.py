@@ -12,7 +12,9 @@ import polars as pl
 import pytest
 from support import Lab
 
+from oddsaudit.flows.sparing import refuse_to_write_an_input
 from oddsaudit.schemas.errors import AuditError
+from oddsaudit.schemas.records import Manifest
 from oddsaudit.warehouse.engine import connect
 from oddsaudit.warehouse.exporting import choose_target, export_charts, export_table
 from oddsaudit.warehouse.workspace import Workspace
@@ -156,3 +158,36 @@ def test_the_command_writes_a_table_and_pngs(study):
     picture = (study.folder / "s-charts/bias.png").read_bytes()
     assert str(study.folder / "s-charts/bias.png") in told["files"]
     assert (picture[1:4], struct.unpack(">I", picture[16:20])) == (b"PNG", (1920,))
+
+
+@pytest.fixture(scope="module")
+def reader(tmp_path_factory):
+    """A study in a folder of its own, which reads files in every way that one can."""
+    lab = Lab(tmp_path_factory.mktemp("reader"))
+    lab.write("data/a.csv", "question,probability\na,.2\n")
+    lab.write("audit/[1].csv", "question,probability\nb,.2\n")
+    lab.write("audit/more/2024/c.csv", "question,probability\nc,.2\n")
+    lab.write("audit/results.csv", "question,outcome\na,no\nb,no\nc,no\n")
+    (lab.folder / "link").symlink_to("data")
+    path = ["../data/*.csv", "[1].csv", "more/**"]
+    text = lab.study(top='matches = "matches.csv"', source='questions = "results.csv"', path=path).read_text()
+    lab.study_path = lab.write("audit/study.toml", text)
+    lab.manifest = Manifest.model_validate_json(lab.run().report.with_name("manifest.json").read_bytes())
+    return lab
+
+
+@pytest.mark.parametrize("by_name", [False, True])
+def test_no_export_goes_where_the_study_reads(reader, by_name):
+    study = "s" if by_name else str(reader.study_path)
+    inputs = ["data/a.csv", "link/a.csv", "audit/../data/a.csv", "audit/[1].csv", "audit/results.csv"]
+    unwritten = ["data/new.csv", "link/new.csv", "audit/more/x/y/chart.svg", "audit/matches.csv"]
+    for name in [*inputs, *unwritten, "audit/study.toml"]:
+        with pytest.raises(AuditError, match=r"reads\. Give another --output"):
+            refuse_to_write_an_input(reader.folder / name, study, reader.manifest)
+    for name in ["data/bias.xlsx", "data/out/bias.csv", "data/.bias.csv", "audit/bias.csv", "results.csv"]:
+        refuse_to_write_an_input(reader.folder / name, study, reader.manifest)
+
+
+def test_the_command_leaves_an_input_as_it_was(reader):
+    done = reader.cli("export", "audit/study.toml", "bias", "-o", "data/a.csv", check=False)
+    assert (done.returncode, (reader.folder / "data/a.csv").read_text()) == (1, "question,probability\na,.2\n")

@@ -40,7 +40,8 @@ def export(
 ) -> None:
     """Write a table as CSV, Parquet or Excel, or the charts as SVG or PNG."""
     from oddsaudit.commands.terminal import Terminal
-    from oddsaudit.flows.studies import study_of
+    from oddsaudit.flows.sparing import refuse_to_write_an_input
+    from oddsaudit.flows.studies import outline_of
     from oddsaudit.warehouse import exporting
     from oddsaudit.warehouse.report.words import counted
     from oddsaudit.warehouse.versions import DATABASE
@@ -49,9 +50,12 @@ def export(
     version = shelf.find(version)
     database = shelf.folder / version / DATABASE
     target, kind = exporting.choose_target(shelf.workspace, shelf.study, what, file_format, output)
+    written = target / f"chart.{kind}" if what == exporting.CHARTS else target
+    latest = shelf.latest() or version
+    refuse_to_write_an_input(written, study, shelf.manifest(latest if shelf.holds(latest) else version))
     document: dict[str, object] = {"study": shelf.study, "version": version, "format": kind, "output": target}
     if what == exporting.CHARTS:
-        files = exporting.export_charts(database, study_of(shelf.manifest(version)), version, target, kind)
+        files = exporting.export_charts(database, outline_of(shelf.manifest(version)), version, target, kind)
         terminal.say(f"Wrote {counted(len(files), 'chart')} of version {version} to {target}")
         terminal.finish(document | {"files": files})
     else:
