@@ -18,10 +18,11 @@ from oddsaudit.transforms.caveats import refuse_without_pairs, status_counts
 from oddsaudit.transforms.finishing import finish_table
 from oddsaudit.transforms.publishing import published_rows
 from oddsaudit.warehouse.analysis import Analysis, analyse
-from oddsaudit.warehouse.building import build_version, describe_run
+from oddsaudit.warehouse.building import build_version, describe_run, version_name
 from oddsaudit.warehouse.database import StoredTables
 from oddsaudit.warehouse.ingest import Bundle, bundles_of, with_lake
 from oddsaudit.warehouse.pruning import note_parts_in_use
+from oddsaudit.warehouse.reuse import PresentTables
 from oddsaudit.warehouse.steps import Steps
 from oddsaudit.warehouse.versions import DATABASE, REPORT, Shelf
 from oddsaudit.warehouse.workspace import Workspace
@@ -79,7 +80,7 @@ def run_study(request: Request, steps: Steps) -> Results:
         refuse_without_pairs(analysis.ledger, study)
         note_parts_in_use(workspace, study.name, analysis.parts)
 
-        shelf, version, headline = Shelf(workspace, study.name), analysis.version(), None
+        shelf, version, headline = Shelf(workspace, study.name), version_name(analysis, occasion), None
         is_whole = analysis.is_whole and not occasion.as_of_given
         if not shelf.holds(version):
             manifest = describe_run(analysis, version, request.file.text, occasion)
@@ -90,7 +91,8 @@ def run_study(request: Request, steps: Steps) -> Results:
                 shelf.shelve(folder, version)
         published = steps.call("Publishing", shelf.publish, version, occasion.as_of, is_whole, headline)
         database = shelf.folder / version / DATABASE
-        return Results(study, StoredTables(database), version, database, database.with_name(REPORT), published, failed)
+        tables = PresentTables(database, analysis) if headline is None else StoredTables(database)
+        return Results(study, tables, version, database, database.with_name(REPORT), published, failed)
 
 
 def gather_inputs(request: Request, steps: Steps) -> tuple[Occasion, dict[str, str]]:

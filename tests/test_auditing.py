@@ -300,6 +300,34 @@ def test_the_database_answers_in_old_duckdb(sheets, tmp_path, release):
     assert json.loads(done.stdout or json.dumps(done.stderr)) == [release, approx(-7.930376, abs=1e-6)]
 
 
-def test_a_version_first_built_as_of_a_date_is_whole_once_it_is_the_latest(lab):
-    assert lab.run(QUOTES, options={"as_of": "2025-01-01"}).version == lab.run().version
-    assert shelf_of(lab).history()["is_whole"].all()
+def test_a_report_as_of_a_date_never_stands_for_another_run(lab):
+    june, july = (lab.run(QUOTES, options={"as_of": day}) for day in ("2024-06-01", "2024-07-01"))
+    lab.run()
+    assert "As of 1 June" in june.report.read_text() and "As of 1 July" in july.report.read_text()
+    assert "were not known then" not in (lab.workspace / "reports/s/latest.html").read_text()
+    again = lab.run(options={"as_of": "2024-06-01"})
+    assert (again.version, again.published) == (june.version, False)
+
+
+def test_a_version_that_comes_back_names_what_its_report_compares_with(lab):
+    a, b, c = (lab.run(QUOTES.replace(",.4,", f",.4{digit},")) for digit in "123")
+    assert diff_versions(shelf_of(lab), None, None).changes.other == []
+    lab.run(QUOTES.replace(",.4,", ",.42,"))
+    changes = diff_versions(shelf_of(lab), None, None).changes
+    assert (changes.before, changes.after) == (c.version, b.version)
+    assert f"written after {a.version}" in changes.other[-1]
+    assert f"version {a.version}" in (lab.workspace / "reports/s/latest.html").read_text()
+
+
+def test_a_renamed_and_reordered_file_is_named_as_it_is_now(lab):
+    header, *rows = (QUOTES + "e,,y,2024-03-19T00:00Z,oops,2024-03-20T00:00Z,no\n").splitlines()
+    rows += [f"z{number},,y,2024-03-19T00:00Z,.5,2024-03-20T00:00Z,no" for number in range(30)]
+    first = lab.run("\n".join([header, *rows]))
+    second = lab.run("\n".join([header, *reversed(rows)]), path="renamed.csv")
+    assert (second.version, first.rejects["file", "line"].row(0)) == (first.version, ("quotes.csv", 8))
+    assert second.rejects["file", "line"].row(0) == ("renamed.csv", 32)
+    for name in ("ledger", "pairs"):
+        assert second[name].filter(question="b")["file", "line"].row(0) == ("renamed.csv", 35)
+        assert second[name].schema == first[name].schema
+        assert second[name].drop("file", "line").equals(first[name].drop("file", "line"))
+    assert "renamed.csv, line 32" in lab.cli("run", "study.toml").stdout

@@ -1,5 +1,6 @@
 """Building a version's three files."""
 
+import hashlib
 import json
 import platform
 from datetime import UTC, datetime
@@ -13,6 +14,7 @@ from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.preloading import finish_preloading
 from oddsaudit.schemas.records import Changes, Manifest, Occasion, Publication
 from oddsaudit.schemas.tables import HEADLINE
+from oddsaudit.transforms.times import microseconds
 from oddsaudit.warehouse.analysis import Analysis
 from oddsaudit.warehouse.changes import compare_versions
 from oddsaudit.warehouse.database import creating, write_ledger, write_tables
@@ -26,6 +28,18 @@ SOFTWARE = ("oddsaudit", "polars", "duckdb", "pyarrow", "pandera", "numpy", "sci
 
 def software() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: installed_version(name) for name in SOFTWARE}
+
+
+def is_of_this_release(manifest: Manifest) -> bool:
+    return manifest.software["oddsaudit"] == installed_version("oddsaudit")
+
+
+def version_name(analysis: Analysis, occasion: Occasion) -> str:
+    """The report of a run with `--as-of` states that time, so it is never the report of another run."""
+    name = analysis.version()
+    if not occasion.as_of_given:
+        return name
+    return hashlib.sha256(f"{name} {microseconds(occasion.as_of)}".encode()).hexdigest()[: len(name)]
 
 
 def describe_run(analysis: Analysis, version: str, study_text: str, occasion: Occasion) -> Manifest:

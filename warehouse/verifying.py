@@ -1,19 +1,19 @@
 """Comparing a stored version with its records, and with a rebuild of it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 import duckdb
 import polars as pl
 
-from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.records import Manifest
 from oddsaudit.transforms.publishing import BATCH_ROWS, published_batches
 from oddsaudit.warehouse.analysis import Analysis
 from oddsaudit.warehouse.database import reading
-from oddsaudit.warehouse.engine import fetch
+from oddsaudit.warehouse.engine import fetch, quoted
 from oddsaudit.warehouse.raw import blob_path, is_intact, sha256_of
 from oddsaudit.warehouse.steps import worker_pool
-from oddsaudit.warehouse.versions import DATABASE, MANIFEST, Shelf
+from oddsaudit.warehouse.versions import MANIFEST, Shelf
 
 RECORD_OF_THE_RUN = ("history", "manifest")
 # Another processor's exp and log may differ in their last digits.
@@ -38,40 +38,61 @@ def altered_inputs(shelf: Shelf, manifest: Manifest) -> list[str]:
     ]
 
 
-def differing_tables(shelf: Shelf, version: str, rebuilt: Analysis) -> Iterator[str]:
-    try:
-        with reading(shelf.folder / version / DATABASE) as engine:
-            yield from _differing_tables(engine, rebuilt)
-    except (AuditError, duckdb.Error) as error:
-        yield f"The stored database cannot be read: {error}"
+def differing_tables(database: Path, rebuilt: Analysis, tables: Mapping[str, pl.DataFrame]) -> dict[str, str]:
+    """How each table that differs does so. `tables` are the rebuild's, but for its ledger."""
+    with reading(database) as engine:
+        listed = "SELECT table_name FROM duckdb_tables() WHERE database_name = 'results' ORDER BY table_name"
+        stored = fetch(engine, listed).to_series().to_list()
+        found = {"ledger": _ledger_difference(engine, rebuilt)}
+        for name in dict.fromkeys([*tables, *stored]):
+            if name in ("ledger", *RECORD_OF_THE_RUN):
+                continue
+            if name not in stored:
+                found[name] = "the rebuild has this table, and the version does not."
+            elif name not in tables:
+                found[name] = "the version has this table, and the rebuild does not."
+            else:
+                old, new = fetch(engine, f"FROM {quoted(name)}"), tables[name]
+                found[name] = f"{_other_value(old, new)} {_other_columns(old, new)}".strip()
+    return {name: difference for name, difference in found.items() if difference}
 
 
-def _differing_tables(engine: duckdb.DuckDBPyConnection, rebuilt: Analysis) -> Iterator[str]:
-    stored, rows = fetch(engine, "SELECT count(*) FROM ledger").item(), rebuilt.ledger.rows
-    if stored != len(rows):
-        yield f"ledger: {stored:,} rows are stored, and the rebuild has {len(rows):,}."
-    batches = published_batches(rebuilt.ledger, rebuilt.study, rebuilt.files) if stored == len(rows) else []
-    for number, batch in enumerate(batches):
+def _ledger_difference(engine: duckdb.DuckDBPyConnection, rebuilt: Analysis) -> str:
+    rows, columns = _other_count(fetch(engine, "SELECT count(*) FROM ledger").item(), len(rebuilt.ledger.rows)), ""
+    for number, batch in enumerate(published_batches(rebuilt.ledger, rebuilt.study, rebuilt.files)):
         query = f"FROM ledger WHERE rowid >= {number * BATCH_ROWS} AND rowid < {(number + 1) * BATCH_ROWS}"
-        if difference := _difference("ledger", fetch(engine, query), batch.cast({pl.Enum: pl.String})):
-            yield difference
+        old, new = fetch(engine, query), batch.cast({pl.Enum: pl.String})
+        columns = _other_columns(old, new)
+        if rows := rows or _other_value(old, new):
             break
-    for name, table in rebuilt.tables().items():
-        if name not in RECORD_OF_THE_RUN and (difference := _difference(name, fetch(engine, f"FROM {name}"), table)):
-            yield difference
+    return f"{rows} {columns}".strip()
 
 
-def _difference(name: str, stored: pl.DataFrame, rebuilt: pl.DataFrame) -> str | None:
-    if stored.shape != rebuilt.shape or stored.schema != rebuilt.schema:
-        return (
-            f"{name}: {stored.shape} rows and columns are stored, and the rebuild has {rebuilt.shape}, or other types."
-        )
-    for old, new in zip(stored, rebuilt, strict=True):
+def _other_count(stored: int, rebuilt: int) -> str:
+    return f"{stored:,} rows are stored, and the rebuild has {rebuilt:,}." if stored != rebuilt else ""
+
+
+def _other_columns(stored: pl.DataFrame, rebuilt: pl.DataFrame) -> str:
+    old, new = stored.schema, rebuilt.schema
+    columns = {
+        "Columns that only the rebuild has": [name for name in new if name not in old],
+        "Columns that only the version has": [name for name in old if name not in new],
+        "Columns of another type": [name for name in old if name in new and old[name] != new[name]],
+    }
+    return " ".join(f"{what}: {', '.join(names)}." for what, names in columns.items() if names)
+
+
+def _other_value(stored: pl.DataFrame, rebuilt: pl.DataFrame) -> str:
+    """The first value that differs, in the columns that both have."""
+    if other_count := _other_count(len(stored), len(rebuilt)):
+        return other_count
+    shared = [name for name, kind in stored.schema.items() if rebuilt.schema.get(name) == kind]
+    for old, new in zip(stored[shared], rebuilt[shared], strict=True):
         differs = old.ne_missing(new)
         if old.dtype.is_float() and differs.any():
             differs &= ~((old - new).abs() <= TOLERANCE).fill_null(False)
         if differs.any():
             row = differs.arg_true()[0]
             where = ", ".join(str(value) for value in rebuilt.row(row)[:5] if isinstance(value, str))
-            return f"{name}: {old.name} is stored as {old[row]} and rebuilt as {new[row]}, first at ({where})."
-    return None
+            return f"{old.name} is stored as {old[row]} and rebuilt as {new[row]}, first at ({where})."
+    return ""

@@ -46,17 +46,21 @@ def diff(
 def verify(
     study: options.Study, version: NamedVersion = None, workspace: options.Workspace = None, json: options.Json = False
 ) -> None:
-    """Rebuild a version from the raw archive alone, and compare. Exits 1 if it differs."""
-    from oddsaudit.commands.terminal import Terminal, progress
-    from oddsaudit.flows.auditing import verify_version
+    """Rebuild a version from the raw archive alone, and compare. Exits 1 if it differs.
+
+    A version of another release fails only if its files or inputs are damaged.
+    """
+    from oddsaudit.commands.records import show_verification
+    from oddsaudit.commands.terminal import progress
+    from oddsaudit.flows.auditing import recompute, verify_version
+    from oddsaudit.warehouse.building import is_of_this_release
     from oddsaudit.warehouse.steps import Steps
 
-    shelf, terminal = shelf_of(study, workspace), Terminal(json)
+    shelf, steps = shelf_of(study, workspace), Steps(progress)
     version = shelf.find(version)
-    problems = verify_version(shelf, version, Steps(progress))
-    verdict = "differs:" if problems else "is identical to its rebuild from the archive, and its files are intact."
-    terminal.say("\n  ".join([f"Version {version} {verdict}", *problems]))
-    terminal.finish({"version": version, "identical": not problems, "problems": problems})
+    manifest, problems = shelf.manifest(version), verify_version(shelf, version, steps)
+    recomputed = None if problems or is_of_this_release(manifest) else recompute(shelf, version, steps)
+    show_verification(version, manifest.software["oddsaudit"], problems, recomputed, json)
     raise typer.Exit(bool(problems))
 
 

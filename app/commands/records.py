@@ -1,4 +1,4 @@
-"""Printing versions, differences and explanations."""
+"""Printing versions, differences, verifications and explanations."""
 
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
@@ -10,6 +10,7 @@ from oddsaudit.schemas.units import SIGN_CONVENTION, STATUSES
 from oddsaudit.warehouse.versions import Shelf
 
 if TYPE_CHECKING:
+    from oddsaudit.flows.auditing import Recomputed
     from oddsaudit.flows.explaining import Explanation
     from oddsaudit.warehouse.changes import Difference
 
@@ -84,6 +85,29 @@ def show_difference(difference: "Difference", as_json: bool) -> None:
     terminal.finish(changes.model_dump() | {"questions": difference.questions})
 
 
+def show_verification(
+    version: str, release: str, problems: list[str], recomputed: "Recomputed | None", as_json: bool
+) -> None:
+    """`recomputed` comes with a sound version of another release."""
+    terminal = Terminal(as_json)
+    document = {"version": version, "identical": not problems, "problems": problems}
+    if recomputed is None:
+        verdict = "differs:" if problems else "is identical to its rebuild from the archive, and its files are intact."
+        terminal.say("\n  ".join([f"Version {version} {verdict}", *problems]))
+    else:
+        terminal.say(f"Version {version} is sound: its files and inputs match their hashes.")
+        terminal.say(f"It was built by oddsaudit {release}, which is the release that rebuilds it exactly.")
+        if recomputed.refusal:
+            terminal.say(f"This release would compute none of its tables, as it stops:\n  {recomputed.refusal}")
+        elif tables := [f"{name}: {how}" for name, how in recomputed.tables.items()]:
+            terminal.say("\n  ".join(["This release would compute these tables otherwise:", *tables]))
+        else:
+            terminal.say("This release computes every table the same.")
+        document["identical"] = not (recomputed.tables or recomputed.refusal)
+        document |= {"release": release, "computed_otherwise": recomputed.tables, "refusal": recomputed.refusal}
+    terminal.finish(document)
+
+
 def show_explanations(explanations: list["Explanation"], as_json: bool) -> None:
     terminal = Terminal(as_json)
     for explanation in [] if as_json else explanations:
@@ -94,7 +118,7 @@ def show_explanations(explanations: list["Explanation"], as_json: bool) -> None:
                 terminal.say(f"  {name}: {shown(first[name])}")
         for reason in {pick.row["reason"] for pick in explanation.picks if pick.row["status"] != "excluded"} - {None}:
             terminal.say(f"  overridden by the study: {reason}")
-        terminal.say("\nWhat the inputs say of the outcome:" + " nothing.\n" * explanation.claims.is_empty())
+        terminal.say("\nWhat the inputs say of the outcome:" + " nothing to show.\n" * explanation.claims.is_empty())
         _without_blank_columns(terminal, explanation.claims)
         terminal.say("The outcome as published:")
         _without_blank_columns(terminal, explanation.outcomes)
