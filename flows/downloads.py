@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from oddsaudit.flows.addresses import host_and_file, short_hash, without_credentials
+from oddsaudit.schemas.addresses import host_and_file, short_hash, without_credentials
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.fetching import NotFoundError
 from oddsaudit.schemas.records import Receipt

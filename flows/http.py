@@ -14,7 +14,7 @@ from typing import TypeVar, cast
 import httpx
 import tenacity
 
-from oddsaudit.flows.addresses import host_and_file, without_credentials, without_paths
+from oddsaudit.schemas.addresses import host_and_file, without_credentials, without_paths
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.fetching import FetchError, NotFoundError, RefusedError, TransientError
 from oddsaudit.warehouse.raw import CHUNK

@@ -1,5 +1,6 @@
 """Finding and reading a study file."""
 
+import json
 import os
 import re
 from contextlib import suppress
@@ -8,8 +9,8 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from oddsaudit.flows.addresses import HIDDEN_PATH, USER, host_and_file, without_paths
-from oddsaudit.flows.addresses import without_credentials as without_credentials
+from oddsaudit.schemas.addresses import HIDDEN_PATH, USER, host_and_file, without_paths
+from oddsaudit.schemas.addresses import without_credentials as without_credentials
 from oddsaudit.schemas.errors import AuditError, nearest
 from oddsaudit.schemas.records import Manifest
 from oddsaudit.schemas.study import STUDY_NAME, Study, parse_toml, validate_study
@@ -85,9 +86,9 @@ def outline_of(manifest: Manifest) -> Study:
     with suppress(AuditError):
         return study_of(manifest)
     origin = f"the study of version {manifest.version}"
-    keys = parse_toml(manifest.study_text, origin) | {"calendar": manifest.calendar}
+    keys: dict[str, Any] = parse_toml(manifest.study_text, origin) | {"calendar": manifest.calendar}
     sources = [{"name": source["name"], "path": "unread"} for source in keys["sources"]]
-    kept = {"name": manifest.study, "sources": sources}
+    kept: dict[str, Any] = {"name": manifest.study, "sources": sources}
     for whole, part in [*zip(keys.pop("sources"), sources, strict=True), (keys, kept)]:
         for key, value in whole.items():
             before = dict(part)
@@ -132,8 +133,15 @@ def _without_secrets(text: str, keys: dict[str, Any]) -> str:
     text = re.sub(r"(?m)^.*#.*$", _without_secrets_in_comment, text)
     public = {url: without_credentials(url) for url in values_of(keys, "base_url")}
     public |= {url: host_and_file(url) for url in values_of(keys, "url")}
-    if any(url not in text and url != shown for url, shown in public.items()):  # it is spelled with escapes
-        text = without_paths(text)
+
+    def unescaped(string: re.Match[str]) -> str:
+        with suppress(AuditError):
+            if (url := parse_toml(f"url = {string[0]}", "")["url"]) in public:
+                return json.dumps(public[url], ensure_ascii=False)
+        return string[0]
+
+    # A URL that is spelled with escapes, or over several lines, is not in the text as it is fetched.
+    text = re.sub(r'"""[\s\\]*http[^"]*"""|"http[^"\n]*"', unescaped, text)
     if public:
         longest_first = "|".join(map(re.escape, sorted(public, key=len, reverse=True)))
         text = re.sub(longest_first, lambda url: public[url[0]], text)

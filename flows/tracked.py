@@ -14,9 +14,9 @@ from prefect.cache_policies import NO_CACHE
 from prefect.settings import get_current_settings
 from prefect.task_runners import ThreadPoolTaskRunner
 
-from oddsaudit.flows.addresses import without_credentials
 from oddsaudit.flows.cluster import SPREAD_STEPS, task_runner
 from oddsaudit.flows.pipeline import Request, Results, run_study
+from oddsaudit.schemas.addresses import without_credentials
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.tables import SERIES
 from oddsaudit.schemas.units import SIGN_CONVENTION

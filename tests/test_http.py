@@ -12,6 +12,7 @@ from support import http_server, one
 from venue_support import notes, preview, quick_retries  # noqa: F401
 
 from oddsaudit.flows import http
+from oddsaudit.flows.studies import load_study
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.fetching import FetchError, RefusedError
 from oddsaudit.warehouse import raw
@@ -176,3 +177,20 @@ def test_a_download_filed_under_its_whole_path_is_found_offline(lab):
     results = lab.run(top="", source=f'url = "{url}?v=2"', path=None, options={"offline": True})
     assert one(results.pairs)["p"] == 0.25
     assert not any(b"hunter2" in path.read_bytes() for path in results.report.parent.iterdir())
+
+
+@pytest.mark.parametrize(
+    "spelled",
+    [
+        "['http://host/hunter2/t.csv']",
+        '"http://host/hunter2/\\u0074.csv"',
+        '"""\nhttp://host/hunter2/\\\n  t.csv"""',
+        '[{ url = "http://host/hunter2/t.csv?key=hunter2" }]',
+    ],
+)
+def test_the_stored_study_loses_a_secret_and_nothing_else(lab, spelled):
+    link = "https://example.org/story/7?page=2"
+    text = load_study(lab.study(source=f"url = {spelled}\ncredit = '{link}'", path=None)).text
+    [source] = load_study(lab.write("stored.toml", text)).study.sources
+    hidden = hashlib.sha256(b"/hunter2").hexdigest()[:12]
+    assert (source.url[0].url, source.credit) == (f"http://host/~{hidden}/t.csv", link)
