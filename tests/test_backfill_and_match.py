@@ -113,7 +113,8 @@ def test_match_keeps_every_byte_that_a_person_saved(lab, mark, ending):
     for name, ids in {"quotes.csv": "12", "other.csv": "xy"}.items():
         lab.write(
             name,
-            f"question,title,scheduled,last\n{ids[0]},Snow in Oslo,2022-01-01,.5\n{ids[1]},Rain in Rome,2022-06-01,.5\n",
+            "question,title,scheduled,last\n"
+            f"{ids[0]},Snow in Oslo,2022-01-01,.5\n{ids[1]},Rain in Rome,2022-06-01,.5\n",
         )
     lab.study(top='matches = "matches.csv"', tail='[[sources]]\nname = "o"\npath = "other.csv"')
     typed = (
