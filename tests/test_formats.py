@@ -134,6 +134,12 @@ def test_a_database_is_read_and_left_untouched(lab, open_database):
     assert by_question(lab.picks(top="", path="t.db", source='member = "my quotes"'), "p", "y") == EXPECTED
 
 
+def test_a_duckdb_column_that_polars_cannot_hold_is_text(tmp_path):
+    with duckdb.connect(tmp_path / "t.duckdb") as database:
+        database.execute("CREATE TABLE t AS SELECT INTERVAL 1 DAY AS wait")
+    assert table(tmp_path / "t.duckdb")["wait"].to_list() == ["1 day"]
+
+
 def test_a_sqlite_column_may_mix_kinds(tmp_path):
     with closing(sqlite3.connect(tmp_path / "t.sqlite")) as database:
         database.execute("CREATE TABLE t AS VALUES (1), (0.1 + 0.2), ('x'), (NULL), (x'ff'), (9007199254740993)")

@@ -7,6 +7,7 @@ import openpyxl
 import polars as pl
 import pytest
 import xlsxwriter
+import xlwt
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import at, by_question, one
@@ -111,6 +112,8 @@ def test_a_workbook_with_a_title_dates_percent_cells_and_errors(lab):
         ("question,last,Last\na,.4,.5\n", "2 columns are named 'last'"),
         ("question,last\n1,.4,0\n2,.5,1\n", "rows have 3 cells.*Add the missing name"),
         ("question,time,last\na,24-01-20,.5\nb,24-02-30,.5\n", "line 2: the year of '24-01-20'.*year_first"),
+        ("question,last\na,.4\nTurnout\nname,share\nc,.5\n", "line 4 .* second table"),
+        ("question,last\na,.4\nTurnout,\nname,share\nc,.5\n", "line 4 .* second table"),
         ("", "it is empty"),
     ],
 )
@@ -232,6 +235,16 @@ def test_merged_cells_stand_for_every_cell_that_they_cover(tmp_path):
     ]
 
 
+def test_merged_cells_in_the_old_format(tmp_path):
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("Data")
+    for row, column, text in [(1, 1, "question"), (1, 2, "event"), (2, 1, "a"), (3, 1, "b"), (4, 1, "c")]:
+        sheet.write(row, column, text)
+    sheet.write_merge(2, 3, 2, 2, "GA")
+    book.save(tmp_path / "t.xls")
+    assert table(tmp_path / "t.xls")[:, 1:].rows() == [("a", "GA"), ("b", "GA"), ("c", None)]
+
+
 @pytest.mark.parametrize("stray", ["Notes", "Data"])
 def test_a_stray_cell_in_the_far_corner(tmp_path, stray):
     book = openpyxl.Workbook()
@@ -285,12 +298,14 @@ def damaged(content, changes):
     return content
 
 
-@pytest.mark.parametrize("name", ["t.csv", "t.csv.gz", "t.jsonl", "t.parquet", "t.xlsx"])
+@pytest.mark.parametrize("name", ["t.csv", "t.csv.gz", "t.jsonl", "t.json", "t.parquet", "t.feather", "t.xlsx"])
 def test_a_damaged_table_is_parsed_or_refused_and_never_crashes(name, tmp_path):
     path = tmp_path / name
     writers = {
         ".csv": FRAME.write_csv,
         ".jsonl": FRAME.write_ndjson,
+        ".json": FRAME.write_json,
+        ".feather": FRAME.write_ipc,
         ".parquet": FRAME.write_parquet,
         ".xlsx": FRAME.write_excel,
     }

@@ -145,9 +145,9 @@ def test_rejects_give_the_physical_line(lab):
 
 @pytest.mark.parametrize(("good", "bad", "stops"), [(0, 1, True), (1, 10, False), (100, 11, True), (209, 11, False)])
 def test_too_many_bad_rows_stop_the_run(lab, good, bad, stops):
-    quotes = "question,last,outcome\n" + "".join(f"q{n},.5,{'maybe' if n < bad else 1}\n" for n in range(good + bad))
+    quotes = "question,last,outcome\n" + "".join(f"q{n},{'maybe' if n < bad else 0.5},1\n" for n in range(good + bad))
     if stops:
-        with pytest.raises(AuditError, match=rf"(?s)quotes.csv: {bad} of {good + bad} rows.*line 2: outcome 'maybe'"):
+        with pytest.raises(AuditError, match=rf"(?s)quotes.csv: {bad} of {good + bad} rows.*line 2: last 'maybe'"):
             lab.run(quotes, top="", options={"dry_run": True})
     else:
         assert len(lab.run(quotes, top="", options={"dry_run": True}).rejects) == bad

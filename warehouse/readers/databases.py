@@ -36,12 +36,19 @@ def _duckdb_rows(path: Path, member: str | None) -> Iterator[Rows]:
             f"{schema}.{name}".removeprefix("main."): f"saved.{quoted(schema)}.{quoted(name)}"
             for schema, name in found.fetchall()
         }
-        batches = engine.sql(f"FROM {tables[chosen_member(member, list(tables), 'table')]}").to_arrow_reader(BATCH_ROWS)
+        table = engine.sql(f"FROM {tables[chosen_member(member, list(tables), 'table')]}")
+        cells = (  # polars has no type for an INTERVAL
+            f"{quoted(name)}{'::VARCHAR' * ('INTERVAL' in str(kind))} AS {quoted(name)}"
+            for name, kind in zip(table.columns, table.types, strict=True)
+        )
+        batches = table.select(", ".join(cells)).to_arrow_reader(BATCH_ROWS)
         yield from arrow_rows(batches, batches.schema)
 
 
 def _sqlite_rows(path: Path, member: str | None) -> Iterator[Rows]:
-    with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro&immutable=1", uri=True)) as database:
+    address = f"{path.resolve().as_uri()}?mode=ro&immutable=1"
+    # Batches are read ahead in another thread than the one that may close the file.
+    with closing(sqlite3.connect(address, uri=True, check_same_thread=False)) as database:
         found = database.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*'")
         table = quoted(chosen_member(member, [name for (name,) in found], "table"))
         names = [column[0] for column in database.execute(f"SELECT * FROM {table} LIMIT 0").description]

@@ -147,7 +147,7 @@ def _batches(path: Path, keys: Parsing, layout: Layout, expected: set[str]) -> I
             _refuse_stray_quotes(path, keys, layout)
         record, line = record + len(is_bad), line + int(heights.sum())
         frame = frame.with_columns(pl.Series(LINE, lines[~is_bad], pl.UInt32)).filter(wanted)
-        refuse_second_header(frame, names, keys, expected)
+        refuse_second_header(frame, names, keys, expected, lines[is_bad].tolist())
         yield Rows(
             without_blank_rows(frame, names), _unread(bad, lines[is_bad], wanted, layout) if bad else NONE_UNREAD
         )

@@ -129,25 +129,28 @@ def stacked_table(line: int) -> AuditError:
     )
 
 
-def refuse_second_header(frame: pl.DataFrame, names: Sequence[str], keys: Parsing, expected: set[str]) -> None:
+def refuse_second_header(
+    frame: pl.DataFrame, names: Sequence[str], keys: Parsing, expected: set[str], unread: Sequence[int] = ()
+) -> None:
     """Rows below another header may hold the right kinds of value under the wrong names, and so read without fault.
 
-    A header has no value in it, stands above a number, and either follows a blank row or names a known column.
+    A header has no value in it, stands above a number, and either names a known column or follows a break:
+    a blank row, a title, or one of the `unread` lines.
     """
     number = r"^[^\p{L}]*\d[^\p{L}]*$"
     numeric = [name for name in names if frame[name].head(20).str.contains(number).any()]
     if not numeric:
         return
     is_number = pl.col(numeric[-1]).str.contains(number)
-    is_blank = pl.all_horizontal(pl.col(names).str.strip_chars().fill_null("") == "")
+    is_break = pl.sum_horizontal(pl.col(names).str.strip_chars() != "") <= 1
     places = frame.select(pl.arg_where(~is_number & is_number.fill_null(strategy="backward").shift(-1))).to_series()
-    suspects = frame[places].with_columns(__after_blank=frame[places.clip(1) - 1].select(is_blank).to_series())
+    suspects = frame[places].with_columns(__after_break=frame[places.clip(1) - 1].select(is_break).to_series())
     suspects = suspects.filter(~pl.any_horizontal(pl.col(names).str.contains(number).fill_null(False)))
     header = [plain(name) for name in names]
     values = {*OUTCOME_WORDS, *map(plain, [*keys.missing, *keys.outcomes])}
-    for *row, line, after_blank in suspects.select(*names, LINE, "__after_blank").head(1000).rows():
+    for *row, line, after_break in suspects.select(*names, LINE, "__after_break").head(1000).rows():
         words = [plain(cell or "") for cell in row]
         filled = [word for word in words if word]
-        is_marked = after_blank or expected.union(header).intersection(filled)
+        is_marked = after_break or line - 1 in unread or expected.union(header).intersection(filled)
         if is_marked and words != header and len(filled) > 1 and values.isdisjoint(filled):
             raise stacked_table(line)

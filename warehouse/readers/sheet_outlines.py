@@ -1,13 +1,15 @@
-"""What a sheet's XML tells that its values do not: how far it reaches, and which cells are merged."""
+"""What a sheet tells that its values do not: how far it reaches, and which cells are merged."""
 
 import re
 from dataclasses import dataclass, field
+from io import BytesIO
 from pathlib import Path, PurePosixPath
 from xml.etree import ElementTree
 from zipfile import ZipFile, is_zipfile
 
 import polars as pl
 from openpyxl.utils import column_index_from_string, range_boundaries
+from python_calamine import CalamineError, CalamineWorkbook
 
 from oddsaudit.schemas.errors import AuditError
 
@@ -23,18 +25,18 @@ class Outline:
 
     @property
     def is_too_large(self) -> bool:
-        return self.last_row * column_index_from_string(self.last_column) > MOST_CELLS
+        return self.last_row * int(column_index_from_string(self.last_column)) > MOST_CELLS
 
 
 def outlines(path: Path, only: str | None) -> dict[str, Outline]:
-    """By the sheet's name. The binary formats, .xls and .xlsb, give none."""
+    """By the sheet's name."""
     if not is_zipfile(path):
-        return {}
+        return _binary_outlines(path, only)
     with ZipFile(path) as book:
         if "content.xml" in book.namelist() and re.search(rb'number-rows-spanned="(?!1")', book.read("content.xml")):
             raise AuditError("it has cells merged down a column, which would read as blanks. Save it as .xlsx.")
         if "xl/workbook.xml" not in book.namelist():
-            return {}
+            return _binary_outlines(path, only) if "xl/workbook.bin" in book.namelist() else {}
         try:
             links = ElementTree.fromstring(book.read("xl/_rels/workbook.xml.rels"))
             parts = {link.get("Id"): str(PurePosixPath("/xl", link.get("Target", "")))[1:] for link in links}
@@ -46,6 +48,20 @@ def outlines(path: Path, only: str | None) -> dict[str, Outline]:
             }
         except (KeyError, ValueError, ElementTree.ParseError) as error:
             raise AuditError(f"it cannot be read as a workbook: {error}") from None
+
+
+def _binary_outlines(path: Path, only: str | None) -> dict[str, Outline]:
+    """Of .xls and .xlsb, only the merged cells: their size shows only once they are loaded."""
+    try:
+        book = CalamineWorkbook.from_filelike(BytesIO(path.read_bytes()))
+        names = [name for name in book.sheet_names if only in (None, name)]
+        areas = {name: book.get_sheet_by_name(name, load_merged_cells=True).merged_cell_ranges or [] for name in names}
+    except CalamineError as error:
+        raise AuditError(f"it cannot be read as a workbook: {error}") from None
+    return {
+        name: Outline(merged=[(left + 1, top + 1, right + 1, bottom + 1) for (top, left), (bottom, right) in merged])
+        for name, merged in areas.items()
+    }
 
 
 def _outline(xml: str) -> Outline:
