@@ -81,6 +81,7 @@ class Parsing(Section):
             if (tables and not table) or not all(side.strip() for side in table):
                 raise ValueError('name each side and its column, as in { H = "home_odds", A = "away_odds" }')
             _refuse_twins(table)
+        _refuse_twins(dict.fromkeys((side.strip() for table in tables for side in table), ""))
         return sides
 
     @field_validator("outcomes")

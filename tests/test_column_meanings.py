@@ -145,8 +145,15 @@ def test_a_questions_table_settles_sides(lab, table, keys):
     assert by_question(rows, "y") == {"Sat | X | H": 0, "Sat | X | D": 0, "Sat | X | A": 1}
 
 
+def test_a_marker_of_blank_odds_may_be_a_side_and_a_kickoff_is_no_quote_time(lab):
+    source = 'odds = "decimal"\nmissing = [0, "-"]\nsides = { 1 = "h", 0 = "d" }'
+    rows = ledger(lab, "event,Time,h,d,winner\na,20:00,0,4,0.0\nb,15:00,2,4,-\nc,,2,4,-\n", source)
+    assert by_question(rows.filter(event="a"), "status", "y") == {"a | 0": ("scored", 1), "a | 1": ("no_quote", 0)}
+    assert rows["status"].to_list().count("pending") == 4
+
+
 def test_a_winner_settles_a_row_for_each_side(lab):
-    quotes = "event,side,last,won\nr,Ann,.6,Bo\nr,Bo,.4,Bo\ns,Cy,.5,Zed\ns,Di,.4,Zed\n"
+    quotes = "event,side,last,won\nr,Ann,.6,\nr,Bo,.4,Bo\ns,Cy,.5,Zed\ns,Di,.4,Zed\n"
     source = 'columns = { question = ["event", "side"], winner = "won" }\n'
     assert ledger(lab, quotes, source)["y"].to_list() == [0, 1, None, None]
     assert ledger(lab, quotes, source + 'outcomes = { Zed = "no" }')["y"].to_list() == [0, 1, 0, 0]
@@ -224,7 +231,7 @@ def test_yeses_whose_time_is_unreadable_do_not_make_longshots_look_dear():
 
 def test_score_does_not_pool_models_unasked(lab):
     text = "model,target,predicted,observed\nA,x,0.9,1\nA,y,0.2,0\nB,x,0.4,1\nB,y,0.7,0\n"
-    with pytest.raises(AuditError, match="--forecaster model.*--set forecaster=all"):
+    with pytest.raises(AuditError, match=r"--forecaster model.*--set forecaster=all"):
         score(lab, text, "predicted", "observed")
     apart = score(lab, text, "predicted", "observed", forecaster="model")
     assert [figures(apart, "brier", forecaster=name) for name in "AB"] == [[0.025], [0.425]]

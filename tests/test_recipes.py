@@ -18,15 +18,21 @@ import oddsaudit
 
 PAGE = (PROJECT / "docs/recipes.md").read_text()
 RECIPES = {tomllib.loads(block)["name"]: block for block in re.findall(r"```toml\n(.*?)```", PAGE, re.DOTALL)}
-NOT_FORECASTS = re.compile(r"SOURCE.txt|INTERVALS.txt|LICENSE|fte_election_results/|election_2024/results/")
+NOT_FORECASTS = re.compile(
+    r"SOURCE.txt|INTERVALS.txt|LICENSE|fte_election_results/|election_2024/results/|_summary.csv|_check.csv"
+)
 HORIZONS = ["14d", "7d", "1d"]
+
+
+def public_files(shared):
+    return [path for folder in ("data", "samples") for path in (shared / folder).rglob("*") if path.is_file()]
 
 
 @pytest.fixture(scope="module")
 def files(shared, tmp_path_factory):
     """One folder with every file in it. Of the three midterm sheets it has the final one."""
     folder = tmp_path_factory.mktemp("recipes")
-    for path in sorted((shared / "data").rglob("*.*"), key=lambda path: len(path.parts)):
+    for path in sorted(public_files(shared), key=lambda path: len(path.parts)):
         if not (folder / path.name).exists():
             (folder / path.name).symlink_to(path)
     return folder
@@ -62,8 +68,7 @@ def test_every_forecast_file_has_a_recipe(shared, files):
     paths = [table["path"] for source in sources for table in (source, *source.get("questions", []))]
     patterns = [pattern for path in paths for pattern in ([path] if isinstance(path, str) else path)]
     read = {path.name for pattern in patterns for path in files.glob(pattern)}
-    present = [path for path in (shared / "data").rglob("*") if path.is_file()]
-    assert {path.name for path in present if not NOT_FORECASTS.search(path.as_posix())} == read
+    assert {path.name for path in public_files(shared) if not NOT_FORECASTS.search(path.as_posix())} == read
 
 
 def test_every_recipe_is_listed_and_tested():
@@ -188,6 +193,76 @@ def test_games(cook):
     assert len(cup) == 3 * 176
     scores = [brier(cup.filter(side=side)) for side in ("team1", "tie", "team2")]
     assert scores == approx([0.200976, 0.129503, 0.207053], abs=1e-6)
+
+
+def summed_brier(pairs):
+    """Over an event's answers, and then the mean of the events."""
+    return ((pairs["p"] - pairs["y"]) ** 2).sum() / pairs["event"].n_unique()
+
+
+def test_football(cook):
+    pairs = cook("football").pairs
+    seasons = {"0203": 0.586271, "0506": 0.555391, "1819": 0.522107, "2223": 0.573499}
+    for season, expected in seasons.items():
+        rows = pairs.filter(forecaster="Bet365", file=f"epl{season}.csv")
+        assert (len(rows), summed_brier(rows)) == (3 * 380, approx(expected, abs=1e-6))
+    scores = [summed_brier(pairs.filter(forecaster=f"Pinnacle {when}")) for when in ("opening", "closing")]
+    assert scores == approx([0.547897, 0.545974], abs=1e-6)
+    assert one(pairs, forecaster="Bet365", question="05/08/2022 | Crystal Palace | A")["p"] == approx(
+        0.511675, abs=1e-6
+    )
+
+
+def test_football_as_quoted_has_its_margin(files):
+    sides = {side: f"B365{side}" for side in "HDA"}
+    results = oddsaudit.score(files / "epl2223.csv", odds="decimal", sides=sides, winner="FTR")
+    assert one(equal(results))["bias_pp"] * 3 == approx(5.3707, abs=1e-4)
+
+
+def test_moneylines(cook, files):
+    published = pd.read_csv(files / "calibration_check.csv")
+    bins = cook("moneylines").calibration.filter(weighting="equal")
+    assert bins["n"].to_list() == published.n.tolist()
+    assert bins["mean_p"].to_list() == approx(published.predicted.tolist(), abs=1e-8)
+    assert bins["yes_rate"].to_list() == approx(published.actual.tolist(), abs=1e-8)
+    assert brier(cook("moneylines").pairs.filter(side="home")) == approx(0.202362, abs=1e-6)
+
+
+def test_trades(cook, files):
+    tape = pd.read_csv(files / "trade_level_data_core_cpi_releases.csv")
+    tape = tape.assign(time=pd.to_datetime(tape.created_time, format="ISO8601"), paid=tape.yes_price * tape["count"])
+    for horizon, end in (("2024-01-01", "2024-01-02"), ("2025-06-12", "2025-06-13")):
+        known = tape[tape.time < end]
+        last = known[known.time == known.groupby("ticker").time.transform("max")].groupby("ticker")
+        rows = cook("trades").ledger.filter(pl.col("p").is_not_null(), horizon=horizon)
+        assert by_question(rows, "p") == approx((last.paid.sum() / last["count"].sum() / 100).to_dict(), abs=1e-8)
+        assert by_question(rows, "volume") == known.groupby("ticker")["count"].sum().to_dict()
+    assert (len(rows), rows["volume"].sum()) == (161, 719_782)
+
+
+def test_documents(cook):
+    results = cook("documents")
+    assert statuses(results.ledger) == {"scored": 57, "pending": 33}
+    assert one(equal(results))["brier"] == approx(0.128614, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("span", "n", "expected"), [("30d", 163, 0.132285), ("7d", 161, 0.132102), ("1d", 129, 0.086171)]
+)
+def test_histories(files, span, n, expected):
+    (files / "histories.toml").write_text(RECIPES["histories"].replace("7d", span))
+    row = one(equal(oddsaudit.run(files / "histories.toml", workspace=files / "workspace")))
+    assert (row["n"], row["brier"]) == (n, approx(expected, abs=1e-6))
+
+
+def test_metaculus(cook):
+    pairs = cook("metaculus").pairs
+    figures = {"alder": (0.222143, 0.243026), "birch": (0.129414, 0.347161), "hazel": (0.246281, 0.407388)}
+    for name, expected in figures.items():
+        own = [pairs.filter(forecaster=f"made_up_{name}", source=source) for source in ("binary", "multiple choice")]
+        assert [*map(summed_brier, own)] == approx(expected, abs=1e-6)
+    binary = pairs.filter(source="binary")
+    assert (len(binary), brier(binary)) == (12, approx(0.209077, abs=1e-6))
 
 
 @pytest.mark.parametrize(("source", "member"), [("races", "race"), ("margins", "extra")])

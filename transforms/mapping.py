@@ -202,7 +202,7 @@ def _require(present: set[str], shape: Shape, is_wide: bool, has_sides: bool, he
     listed = ", ".join(name for name in list(header)[:30] if name)
     if has_sides and "event" not in present and shape.only is None:
         raise AuditError(
-            "with `sides` each row is an event, but no column is its id. Name one or several, as in columns = { event = "
+            "with `sides` each row is an event, but no column is its id. Name some, as in columns = { event = "
             f'["date", "home"] }}. Its columns: {listed}.'
         )
     if "winner" in present and not has_sides and not {"event", "side"} <= present:
@@ -233,9 +233,13 @@ def _refuse_doubtful_names(header: list[str], unused: list[str], roles: dict[str
         return
     results = [plain(name) for name in unused if is_called(RESULTS, name)]
     if rivals := results + [plain(name) for name in header if is_called(TOKEN_IDS, name)]:
-        mend = f'columns = {{ outcome = "{results[0]}" }}' if results else "a column or a `questions` table that does"
-        aside = "" if results else ', after columns = { side = "outcome" }'
+        if results:
+            mend = f'set columns = {{ outcome = "{results[0]}" }}'
+        elif shape.only is None:
+            mend = 'set columns = { side = "outcome" }, and give the results in a `questions` table'
+        else:
+            mend = "add a column of results, and name it as the `outcome`"
         raise AuditError(
-            f"beside '{rivals[0]}', the column 'outcome' may name the answer that was bet on, and not say what happened. "
-            f'If so, use {mend}{aside}. If it is the result, say so: columns = {{ outcome = "outcome" }}.'
+            f"beside '{rivals[0]}', the column 'outcome' may name the answer that was bet on, not what happened. "
+            f'If so, {mend}. If it is the result, say so: columns = {{ outcome = "outcome" }}.'
         )

@@ -26,9 +26,7 @@ UNKNOWN_WORDS = pl.DataFrame(schema={"file": pl.UInt32, "line": pl.UInt32, "word
 def read_outcomes(reader: RoleReader) -> dict[str, pl.Series]:
     """Each row's `outcome` and `payout`, or its `winner`."""
     if reader.has("winner"):
-        raw = reader.cells("winner")
-        winner = cells.texts(raw)
-        return {WINNER: winner.set(cells.is_marker(raw, reader.keys.missing), None) if reader.keys.missing else winner}
+        return {WINNER: cells.texts(reader.cells("winner"))}
     if not reader.has("outcome"):
         return {}
     meanings = reader.keys.outcomes
@@ -69,7 +67,8 @@ def keep_unread_pending(
                 if "outcome" in said:
                     undated &= said["outcome"].ne_missing("void")
                 for name in said.keys() & {"outcome", "payout", WINNER}:
-                    said[name] = pl.select(pl.when(~undated).then(said[name])).to_series()
+                    withheld = pl.lit("pending" if name == WINNER else None)
+                    said[name] = pl.select(pl.when(undated).then(withheld).otherwise(said[name])).to_series()
     return unknown
 
 
@@ -87,6 +86,11 @@ def resolutions(described: pl.DataFrame) -> pl.DataFrame:
 
 def settle_winners(named: pl.DataFrame, keys: Parsing) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
     """From whole files' questions with their `side`, `event` and `winner`: claims, rejects and unknown words."""
+    # An event's winner may be typed on only one of its rows.
+    typed = pl.when(pl.col(WINNER).is_null().all().over("file", "question")).then(
+        pl.col(WINNER).min().over("file", "event")
+    )
+    named = named.with_columns(pl.col(WINNER).fill_null(pl.when(pl.col("event").is_not_null()).then(typed)))
     word = cells.folded(named[WINNER])
     own = dict(zip(cells.folded(pl.Series(list(keys.outcomes), dtype=pl.String)), keys.outcomes.values(), strict=True))
     meant = cells.folded(word.replace(own))
@@ -104,6 +108,7 @@ def settle_winners(named: pl.DataFrame, keys: Parsing) -> tuple[pl.DataFrame, pl
         payout=pl.col("outcome").replace_strict({"yes": CERTAIN, "no": 0}, default=None, return_dtype=pl.Int32)
     )
     unread = rows.filter(MATTERS, pl.col("outcome").is_null(), pl.col("meant").is_not_null())
+    unread = unread.filter(~cells.is_marker(unread[WINNER], keys.missing))
     unknown = unread.select("file", "line", word=WINNER, about="event").unique(maintain_order=True)
     reason = because(unknown["word"].alias("winner"), NOT_A_SIDE)(pl.int_range(len(unknown), eager=True))
     return resolutions(rows), unknown.select("file", "line").with_columns(reason=reason), unknown

@@ -69,5 +69,5 @@ def _refuse_a_heading(reader: RoleReader, rows: pl.DataFrame) -> None:
         raise AuditError(
             f"{reader.place(row)}: one forecaster's rows give question '{question}' different outcomes. If they are "
             'its several answers, name both columns, as in columns = { question = ["question", "answer"] }, or only '
-            'columns = { event = "question" }. If they are mistakes, columns = { question = "question" } sets them aside.'
+            'columns = { event = "question" }. To set mistakes aside, use columns = { question = "question" }.'
         )

@@ -1,7 +1,7 @@
 """The parser of table sources: a batch of rows becomes quotes, questions, resolutions and rejects."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import polars as pl
@@ -11,7 +11,7 @@ from oddsaudit.schemas.records import Counts
 from oddsaudit.schemas.stages import QUESTIONS, REJECTS, Facts, empty
 from oddsaudit.schemas.units import CERTAIN, NO_TIME, PRICES, QUESTION_TEXTS
 from oddsaudit.transforms import cells
-from oddsaudit.transforms.mapping import FILE, LINE, Melt, Shape, map_columns
+from oddsaudit.transforms.mapping import FILE, LINE, Mapping, Melt, Shape, map_columns
 from oddsaudit.transforms.outcome_columns import (
     MATTERS,
     SETTLED,
@@ -44,6 +44,8 @@ def parse_table(rows: pl.DataFrame, shape: Shape, names: Sequence[str]) -> Table
         mapping = map_columns([name for name in rows.columns if name not in (FILE, LINE)], shape)
     except AuditError as error:
         raise AuditError(f"{names[rows[FILE][0] if len(rows) else 0]}: {cells.printable(error)}") from None
+    if mapping.sides and "time" not in shape.keys.columns:
+        mapping = _without_a_kickoff(rows, mapping)
     reader = RoleReader(rows, shape.keys, mapping, names)
     # What a row is about: a question, or with `sides` an event.
     id_role = "event" if mapping.sides else "question"
@@ -93,6 +95,14 @@ def parse_table(rows: pl.DataFrame, shape: Shape, names: Sequence[str]) -> Table
         unknown,
         _winners(described) if WINNER in said else None,
     )
+
+
+def _without_a_kickoff(rows: pl.DataFrame, mapping: Mapping) -> Mapping:
+    """In a table of fixtures, a column `Time` with no dates in it says when they start, not when they were priced."""
+    for name in mapping.roles.get("time", []):
+        if not rows[name].dtype.is_nested() and cells.texts(rows[name]).str.contains(r"^\d\d?:\d\d(:\d\d)?$").all():
+            return replace(mapping, roles={role: names for role, names in mapping.roles.items() if role != "time"})
+    return mapping
 
 
 def _side_ids(stem: pl.Series, side: str) -> pl.Series:
