@@ -124,7 +124,7 @@ def test_a_winner_that_names_no_side_is_pending_and_stops_the_run_if_it_recurs(l
     results = lab.run(GAMES, top="", source=source)
     assert results.ledger.filter(event="Sat | Y")["status"].to_list() == ["pending"] * 2
     assert one(results.rejects, line=3)["reason"].startswith("winner 'd' names no side")
-    with pytest.raises(AuditError, match=r'line 3.*outcomes = \{ "d" = "void" \}'):
+    with pytest.raises(AuditError, match=r'line 3.*outcomes = \{ "d" = "pending" \}'):
         lab.run(GAMES + "Sun,Z,2,4,4,2,2,D\n")
 
 
@@ -207,6 +207,11 @@ def test_usual_outcome_words_need_no_key(lab):
     results = score(lab, "probability,outcome\n.8,yes\n.3,no\n.5,annulled\n.6,AMBIGUOUS\n.4,CANCEL\n.2,NA\n.9,Y\n")
     assert results.ledger["status"].to_list() == ["scored"] * 2 + ["void"] * 3 + ["pending", "scored"]
     assert (figures(results, "brier"), len(results.rejects)) == ([0.046667], 0)
+
+
+def test_nan_is_a_blank_outcome():
+    results = oddsaudit.score(pl.DataFrame({"probability": [0.2, 0.3], "outcome": [0, float("nan")]}, strict=False))
+    assert (results.ledger["status"].to_list(), len(results.rejects)) == (["scored", "pending"], 0)
 
 
 def test_a_question_with_no_price_may_have_any_outcome(lab):

@@ -51,7 +51,10 @@ def keep_unread_pending(
         has_none = rows.with_columns(priced=is_priced).select(~pl.col("priced").any().over("file")).to_series()
         return (in_question(is_priced) | has_none) & ~reader.bad
 
-    if "outcome" in said and (listed := reader.unread(raw := reader.cells("outcome"), said["outcome"])).any():
+    if "outcome" in said:
+        raw = reader.cells("outcome")
+        listed = reader.unread(raw.fill_nan(None) if raw.dtype.is_float() else raw, said["outcome"])
+    if listed.any():
         listed &= matters()
         reader.record(listed, because(raw, NOT_AN_OUTCOME))
         unknown = rows.with_columns(word=cells.texts(raw), about=question.cast(pl.String)).filter(listed).unique()
@@ -125,7 +128,10 @@ def refuse_unknown_words(unknown: pl.DataFrame, with_a_no: set[int], is_winner: 
         key = json.dumps(words[0], ensure_ascii=False)
         if is_winner:
             cause = f"the winner is no side's name where it is {listed}"
-            mend = f'outcomes = {{ {key} = "void" }}, with a side\'s name or void. A yes or no is an `outcome` instead'
+            mend = (
+                f'outcomes = {{ {key} = "pending" }}, with a side\'s name, no if every listed side lost, void if bets '
+                "were returned, or pending. A column of yes and no is an `outcome` instead"
+            )
         else:
             cause = f"the outcome is not a known word or a payout from 0 to 1 where it is {listed}"
             meaning = '"yes", "1" = "no"' if words[0] == "2" and file not in with_a_no else '"pending"'
