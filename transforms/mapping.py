@@ -170,9 +170,10 @@ def _melts(
     keys: Parsing, header: list[str], roles: dict[str, list[str]], find: Callable[[str, str], str]
 ) -> list[Melt]:
     if keys.sides:
-        tables = {name: value for name, value in keys.sides.items() if isinstance(value, dict)} or {"": keys.sides}
+        tables = {name: value for name, value in keys.sides.items() if isinstance(value, dict)}
+        tables = tables or {"": {side: str(name) for side, name in keys.sides.items()}}
         return [
-            Melt(forecaster, None, {"last": find(str(name), "`sides`")}, side.strip())
+            Melt(forecaster, None, {"last": find(name, "`sides`")}, side.strip())
             for forecaster, table in tables.items()
             for side, name in table.items()
         ]

@@ -42,6 +42,7 @@ def read_prices(reader: RoleReader, raw: pl.Series, payout: pl.Series | None) ->
 def implied_chances(raw: pl.Series, odds: str) -> pl.Series:
     """The chance at which a bet breaks even, so with the margin in it. Null for impossible odds."""
     text = pl.lit(cells.texts(raw))
+    chance: pl.Expr
     if odds == "decimal":
         paid = pl.lit(cells.numbers(raw))
         chance = pl.when(paid > 1).then(1 / paid)

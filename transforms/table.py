@@ -106,7 +106,8 @@ def _without_a_kickoff(rows: pl.DataFrame, mapping: Mapping) -> Mapping:
 
 
 def _side_ids(stem: pl.Series, side: str) -> pl.Series:
-    return (stem.cast(pl.String) + cells.ID_SEPARATOR + cells.compound([pl.Series([side])]).item()).cast(pl.Categorical)
+    escaped: str = cells.compound([pl.Series([side])]).item()
+    return (stem.cast(pl.String) + cells.ID_SEPARATOR + escaped).cast(pl.Categorical)
 
 
 def _descriptions(reader: RoleReader) -> dict[str, pl.Series]:
