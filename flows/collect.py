@@ -28,6 +28,7 @@ from oddsaudit.warehouse import raw
 from oddsaudit.warehouse.catalog import Catalog, load_catalog, settle_questions
 from oddsaudit.warehouse.ingest import bundles_of, with_lake
 from oddsaudit.warehouse.readers.dumps import dump_notes, holds_trades
+from oddsaudit.warehouse.readers.files import DATABASE_SUFFIXES
 from oddsaudit.warehouse.steps import Steps
 from oddsaudit.warehouse.workspace import Workspace
 
@@ -99,8 +100,20 @@ class Collector:
                     "A path is relative to the study's own folder."
                 )
             for name in names:
+                _refuse_unsaved_changes(self.folder / name)
                 found.setdefault(_real_path(self.folder / name, folders), Path(name).as_posix())
         return found
+
+
+def _refuse_unsaved_changes(path: Path) -> None:
+    """A database's newest rows may be in its write-ahead log, which would not be archived with it."""
+    if path.suffix.lower() in DATABASE_SUFFIXES:
+        for log in (Path(f"{path}-wal"), Path(f"{path}.wal")):
+            if log.exists() and log.stat().st_size:
+                raise AuditError(
+                    f"{path} has changes that are still in {log.name}. Close the program that writes it; "
+                    "if none does, open and close it once."
+                )
 
 
 def _real_path(path: Path, folders: Callable[[Path], Path]) -> Path:

@@ -9,8 +9,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from oddsaudit.schemas.addresses import HIDDEN_PATH, USER, host_and_file, without_paths
-from oddsaudit.schemas.addresses import without_credentials as without_credentials
+from oddsaudit.schemas.addresses import HIDDEN_PATH, USER, host_and_file, without_credentials, without_paths
 from oddsaudit.schemas.errors import AuditError, nearest
 from oddsaudit.schemas.records import Manifest
 from oddsaudit.schemas.study import STUDY_NAME, Study, parse_toml, validate_study

@@ -211,7 +211,11 @@ class Source(Table):
     @model_validator(mode="before")
     @classmethod
     def _take_the_venues_defaults(cls, keys: Any) -> Any:
-        return DEFAULTS.get(str(keys.get("kind")), {}) | keys if isinstance(keys, dict) else keys
+        if not isinstance(keys, dict):
+            return keys
+        # Windows of prices end at the cutoffs, which would look like halts.
+        has_windows = keys.get("kind") == "polymarket" and not keys.keys() & {"path", "url"}
+        return DEFAULTS.get(str(keys.get("kind")), {}) | ({"halts": False} if has_windows else {}) | keys
 
     @field_validator("category", "series", "tag", "ids")
     @classmethod

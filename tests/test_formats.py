@@ -163,3 +163,11 @@ def test_real_documents(shared, tmp_path):
     pairs = prices.join(results, on="id")
     assert (len(pairs), ((pairs["p"] - pairs["y"]) ** 2).mean()) == (57, approx(0.128614, abs=1e-6))
     assert len(read("manifold_trades/manifold_resolved_sample.jsonl.gz", "SELECT unnest(series)[2] FROM file")) == 27503
+
+
+def test_a_database_with_rows_still_in_its_log_is_refused_until_it_is_closed(lab):
+    with closing(sqlite3.connect(lab.folder / "quotes.db")) as database:
+        database.executescript("PRAGMA journal_mode = WAL; CREATE TABLE t AS SELECT 'a' question, .4 last, 1 outcome")
+        with pytest.raises(AuditError, match="Close the program"):
+            lab.picks(top="", path="quotes.db")
+    assert by_question(lab.picks(), "p") == {"a": 0.4}

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from support import at, by_question, one
 from test_formats import table
 
+import oddsaudit
 from oddsaudit import AuditError
 from oddsaudit.flows.studies import shipped
 from oddsaudit.schemas.sources import Parsing
@@ -335,3 +336,8 @@ def test_a_damaged_study_is_parsed_or_refused_and_never_crashes(changes):
         assert validate_study(parse_toml(text, "s.toml"), "s.toml").sources
     except AuditError as error:
         assert str(error).startswith("s.toml")
+
+
+def test_a_second_table_headed_by_an_outcome_word_is_refused(lab):
+    with pytest.raises(AuditError, match="second table"):
+        oddsaudit.score(lab.write("two.csv", "p,y\n0.2,0\n0.7,1\n\ny,p\n1,0.9\n"), "p", "y")

@@ -67,3 +67,9 @@ def test_two_titles_under_one_id_stop_the_run_and_each_mend_works(lab):
 def test_a_title_typed_with_other_capitals_is_the_same_title(lab):
     quotes = "question,title,probability,outcome\nS1,Will Red win?,0.8,yes\nS1,will red win,0.8,yes\n"
     assert len(lab.picks(quotes, top="")) == 1
+
+
+@pytest.mark.parametrize("name", ["place", "series", "anchor", "typed", "control", "pick_id", "status"])
+def test_a_sources_column_may_have_any_name(lab, name):
+    picks = lab.picks(f"question,{name},probability,outcome\na,home,0.4,1\n", top="")
+    assert "home" in picks.row(0)

@@ -98,7 +98,7 @@ def _settle(facts: pl.DataFrame, name: str, count: int) -> tuple[pl.Series, pl.D
         .sort(ID, name)
     )
     chosen = pl.concat([alone, rivals.unique(ID, keep="first")]).select(ID, name)
-    values = _left_join(pl.select(place=pl.int_range(count)), chosen)[name]
+    values = _left_join(pl.select(pl.int_range(count).alias(ID)), chosen)[name]
     return values, rivals.filter(pl.col(ID).is_duplicated())
 
 

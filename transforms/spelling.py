@@ -13,7 +13,7 @@ ID_NAME = r"(^|[^a-z])(id|code|key|ticker|slug|zip|fips)$"
 
 def folded(text: pl.Expr) -> pl.Expr:
     """Text without the case and spacing that people vary."""
-    return text.cast(pl.String).str.to_lowercase().str.replace_all(r"\s+", " ")
+    return text.cast(pl.String).str.normalize("NFC").str.to_lowercase().str.replace_all(r"\s+", " ")
 
 
 def one_spelling(labels: pl.Series, preferred: Sequence[str] = ()) -> pl.Series:

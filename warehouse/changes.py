@@ -1,6 +1,7 @@
 """What moved between two versions, from their databases alone."""
 
 import json
+import re
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 import duckdb
 import polars as pl
 
+from oddsaudit.schemas.addresses import host_and_file
 from oddsaudit.schemas.checks import CheckError
 from oddsaudit.schemas.records import Cause, Changes, SeriesChange
 from oddsaudit.schemas.tables import LEDGER, SERIES
@@ -53,7 +55,10 @@ class _Side:
 
     @property
     def study(self) -> dict[str, Any]:
-        return tomllib.loads(self.manifest["study_text"])
+        # Release 0.1.0 showed more of each URL, which is no change to the study.
+        return tomllib.loads(
+            re.sub(r"""https?://[^\s"'\\]+""", lambda url: host_and_file(url[0]), self.manifest["study_text"])
+        )
 
     @property
     def hashes(self) -> set[str]:

@@ -70,8 +70,9 @@ class Bundle:
         if venue := self.venue:
             parts["venue"] = venue.model_dump(mode="json", include={"name", *NARROWING_KEYS})
             # A response means what it does by its request and its time; a chart, by its file's name.
+            is_timed = venue.is_live or venue.kind == "predictit"  # whose clock repeats an hour each autumn
             parts["origins"] = [
-                (member.name, member.receipt.time.isoformat() if venue.is_live and member.name != WITHHELD else None)
+                (member.name, member.receipt.time.isoformat() if is_timed and member.name != WITHHELD else None)
                 for member in self.inputs
             ]
         return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]

@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode
 
-from oddsaudit.flows.studies import without_credentials
+from oddsaudit.schemas.addresses import without_credentials
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.fetching import FetchError, NotFoundError, RefusedError, TransientError, UnfetchedError
 from oddsaudit.schemas.records import Receipt

@@ -24,11 +24,12 @@ from oddsaudit.warehouse.readers.structured import read_feather, read_parquet
 from oddsaudit.warehouse.readers.workbooks import read_excel
 
 Reader = Callable[[Path, Parsing, set[str]], Iterator[Rows]]
+DATABASE_SUFFIXES = (".duckdb", ".ddb", ".sqlite", ".sqlite3", ".db", ".db3")
 READERS: dict[str, Reader] = {
     **dict.fromkeys((".parquet", ".pq"), read_parquet),
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), read_excel),
     **dict.fromkeys((".feather", ".arrow", ".arrows", ".ipc"), read_feather),
-    **dict.fromkeys((".duckdb", ".ddb", ".sqlite", ".sqlite3", ".db", ".db3"), read_database),
+    **dict.fromkeys(DATABASE_SUFFIXES, read_database),
     **dict.fromkeys((".jsonl", ".ndjson"), read_json_lines),
     ".json": read_json,
 }

@@ -152,5 +152,6 @@ def refuse_second_header(
         words = [plain(cell or "") for cell in row]
         filled = [word for word in words if word]
         is_marked = after_break or line - 1 in unread or expected.union(header).intersection(filled)
-        if is_marked and words != header and len(filled) > 1 and values.isdisjoint(filled):
+        is_names = values.isdisjoint(filled) or {*filled} <= {*header}
+        if is_marked and words != header and len(filled) > 1 and is_names:
             raise stacked_table(line)
