@@ -18,6 +18,11 @@ from oddsaudit.schemas.units import CERTAIN, PriceRule
 
 STUDY_NAME = r"\w([\w .-]{0,78}\w)?"
 MOST_BINS = 200
+CHOOSE = "choose"  # in a draft, the questions that `init` left to its user
+HOW_TO_CHOOSE = (
+    f"In the study, remove the # from one candidate under each `{CHOOSE}` line, or write your own keys, or leave them "
+    f"all out if none applies; then delete the `{CHOOSE}` line."
+)
 
 
 class Exclusion(Section):
@@ -152,10 +157,25 @@ def parse_toml(text: str, origin: str) -> dict[str, Any]:
 
 
 def validate_study(keys: dict[str, Any], origin: str) -> Study:
+    _refuse_open_choices(keys, origin)
     try:
         return Study.model_validate(keys)
     except ValidationError as error:
         raise AuditError("\n".join(_describe(problem, origin) for problem in error.errors()[:5])) from None
+
+
+def _refuse_open_choices(keys: dict[str, Any], origin: str) -> None:
+    """These come before any other fault, most of which would only follow from them."""
+    sections = [section for section in (keys, *as_list(keys.get("sources", []))) if isinstance(section, dict)]
+    asked = [
+        f"\n  {CHOOSE}.{name}: {question}"
+        for section in sections
+        if isinstance(section.get(CHOOSE), dict)
+        for name, question in section[CHOOSE].items()
+    ]
+    if asked:
+        count = "an open choice" if len(asked) == 1 else f"{len(asked)} open choices"
+        raise AuditError(f"{origin} has {count}:{''.join(asked)}\n{HOW_TO_CHOOSE}")
 
 
 def _describe(problem: Any, origin: str) -> str:
