@@ -1,10 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
-LAYERS := configs flows schemas transforms warehouse
+LAYERS := configs flows report schemas sources transforms warehouse
 
 .PHONY: install demo test lint pins
 
+# Editors, mypy and import-linter cannot follow setuptools' folder mapping, so they read a tree of links.
 install: .venv/installed
+	@rm -rf .types && mkdir -p .types/oddsaudit
+	@ln -s $(addprefix $(CURDIR)/,$(filter-out %__pycache__,$(wildcard app/*)) $(LAYERS)) .types/oddsaudit/
 
 .venv/installed: pyproject.toml requirements.txt
 	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet uv; }
@@ -17,12 +20,9 @@ demo: install
 test: install
 	$(BIN)/pytest -n 2 --dist loadfile
 
-# mypy and import-linter cannot follow setuptools' folder mapping, so they read a tree of links.
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	rm -rf .types && mkdir -p .types/oddsaudit
-	ln -s $(addprefix $(CURDIR)/,$(filter-out %__pycache__,$(wildcard app/*)) $(LAYERS)) .types/oddsaudit/
 	$(BIN)/mypy
 	$(BIN)/sqlfluff lint warehouse/sql
 	PYTHONPATH=.types $(BIN)/lint-imports --no-cache

@@ -2,25 +2,24 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from oddsaudit.flows.backfill import plan_backfill
-from oddsaudit.flows.launch import launch
-from oddsaudit.flows.pipeline import Request, Results
+from oddsaudit.flows.launch import has_server, run_flow, run_plainly
+from oddsaudit.flows.request import backfill_request, run_request
+from oddsaudit.flows.results import Results
 from oddsaudit.flows.score_options import with_options
 from oddsaudit.flows.scoring import score_table
-from oddsaudit.flows.studies import CONFIGS, load_study
+from oddsaudit.flows.studies import CONFIGS
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.keys import as_list
-from oddsaudit.schemas.sources import Parsing
-from oddsaudit.transforms.mapping import plain, tells_by_name
-from oddsaudit.transforms.times import moment, one_instant
-from oddsaudit.warehouse.steps import Progress
+from oddsaudit.sources.tables.mapping import tells_by_name
+from oddsaudit.transforms.names import plain
+from oddsaudit.warehouse.workers import Progress
 from oddsaudit.warehouse.workspace import Workspace
 
 __all__ = ["Results", "backfill", "demo", "run", "score"]
@@ -44,10 +43,13 @@ def run(
     `as_of` hides what was not known then; it is in UTC unless it says otherwise, and a bare date is that day's end.
     `dask` is the address of a Dask scheduler whose workers share the workspace's disk.
     """
-    when = None if as_of is None else moment(one_instant(str(as_of), Parsing(), "--as-of")[0])
-    when = when and min(when, datetime.now(UTC))  # a later time would make questions due that are not
-    request = Request(load_study(study), Workspace.at(workspace), when, offline, _folders(mirror), dry_run, dask=dask)
-    return launch(request, progress)
+    options = _options(study, workspace, offline, mirror, dry_run, dask)
+    options["as_of"] = as_of and str(as_of)
+    if has_server():
+        from oddsaudit.flows.run import run as flow
+
+        return run_flow(flow, options)
+    return run_plainly(run_request(**options), progress)
 
 
 def backfill(
@@ -67,19 +69,31 @@ def backfill(
 
     Only a backfill that leaves nothing out moves `latest`.
     """
-    file, scope = plan_backfill(load_study(study), [str(cycle) for cycle in as_list(cycles)], start, end)
-    return launch(
-        Request(file, Workspace.at(workspace), None, offline, _folders(mirror), dry_run, scope, dask), progress
-    )
+    options = _options(study, workspace, offline, mirror, dry_run, dask)
+    options |= {"cycles": [*map(str, as_list(cycles))], "start": start and str(start), "end": end and str(end)}
+    if has_server():
+        from oddsaudit.flows.backfill import backfill as flow
+
+        return run_flow(flow, options)
+    return run_plainly(backfill_request(**options), progress)
 
 
-def _folders(mirror: PathLike | Sequence[PathLike]) -> list[Path]:
-    return [Path(folder) for folder in as_list(mirror)]
+def _options(
+    study: PathLike,
+    workspace: PathLike | None,
+    offline: bool,
+    mirror: PathLike | Sequence[PathLike],
+    dry_run: bool,
+    dask: str | None,
+) -> dict[str, Any]:
+    """As plain values, which a Prefect server can show."""
+    places = {"study": str(study), "workspace": workspace and str(workspace), "mirrors": [*map(str, as_list(mirror))]}
+    return places | {"offline": offline, "dry_run": dry_run, "dask": dask}
 
 
 def demo(*, workspace: PathLike | None = None, progress: Progress | None = None) -> Results:
     """Run the whole pipeline on a generated market with known faults. Its files go to the workspace's demo/."""
-    from oddsaudit.transforms.synthetic import synthetic_market
+    from oddsaudit.synthetic import synthetic_market
 
     home = Workspace.at(workspace)
     quotes, questions = synthetic_market()

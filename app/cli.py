@@ -62,7 +62,6 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:2000")
     os.environ.setdefault("POLARS_THP", "1")
-    sys.setswitchinterval(0.001)  # steps in native code must not wait long on a thread that is importing
     guard_streams()
     try:
         app()

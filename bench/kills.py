@@ -15,7 +15,7 @@ import tempfile
 from pathlib import Path
 
 import oddsaudit
-from oddsaudit.transforms.synthetic import synthetic_market
+from oddsaudit.synthetic import synthetic_market
 
 STUDY = 'name = "s"\nhorizons = ["1d"]\n[[sources]]\nname = "m"\npath = "quotes.parquet"\nquestions = "questions.csv"\n'
 VICTIM = """

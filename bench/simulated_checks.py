@@ -11,7 +11,7 @@ from simulated_markets import TRUE_LINES, Market, deadline_questions, with_late_
 
 import oddsaudit
 from oddsaudit.schemas.units import CERTAIN, DAY, WEIGHTINGS
-from oddsaudit.warehouse.engine import sql
+from oddsaudit.warehouse.connections import sql
 from oddsaudit.warehouse.statistics.bias import bias_figures, with_verdicts
 from oddsaudit.warehouse.statistics.calculator import calculate
 from oddsaudit.warehouse.statistics.calibration import calibration_figures

@@ -1,1 +1,1 @@
-"""The order of the steps, their Prefect flows, and everything that uses the network."""
+"""The pipeline (start at pipeline.py), its Prefect tasks and flows, and the jobs that look back at its versions."""

@@ -1,4 +1,4 @@
-"""Spreading ingest and picking over an existing Dask cluster whose workers share the workspace's disk."""
+"""Spreading the parsing and the searches over an existing Dask cluster whose workers share the workspace's disk."""
 
 import uuid
 from collections.abc import Callable, Sequence
@@ -6,13 +6,9 @@ from importlib.metadata import version
 from typing import Any
 
 from oddsaudit.schemas.errors import AuditError
-from oddsaudit.warehouse.ingest import ingest_bundle
-from oddsaudit.warehouse.picking import pick_run
-from oddsaudit.warehouse.steps import Job, Progress, Result, Steps
+from oddsaudit.warehouse.workers import Job, Progress, Result, Workers
 from oddsaudit.warehouse.workspace import Workspace
 
-# These read and write only the workspace. Archiving reads the user's own files, which workers may not see.
-SPREAD_STEPS: tuple[Callable[..., object], ...] = (ingest_bundle, pick_run)
 CONNECT_SECONDS = 10
 
 
@@ -40,7 +36,7 @@ def connect_to_cluster(address: str, workspace: Workspace) -> Any:
     return client
 
 
-def task_runner(address: str, workspace: Workspace) -> Any:
+def dask_task_runner(address: str, workspace: Workspace) -> Any:
     """Prefect's runner for the cluster."""
     with connect_to_cluster(address, workspace):
         from prefect_dask import DaskTaskRunner
@@ -48,19 +44,17 @@ def task_runner(address: str, workspace: Workspace) -> Any:
         return DaskTaskRunner(address=address)
 
 
-class ClusterSteps(Steps):
-    """Steps on a cluster, with no Prefect server to track them. Dask reruns the jobs of a worker that dies."""
+class ClusterWorkers(Workers):
+    """Jobs on a cluster, with no Prefect server to track them. Dask reruns the jobs of a worker that dies."""
 
     def __init__(self, client: Any, progress: Progress | None) -> None:
         super().__init__(progress)
         self.client = client
 
-    def map(
-        self, title: str, step: Callable[[Workspace, Job], Result], workspace: Workspace, jobs: Sequence[Job]
+    def spread(
+        self, title: str, work: Callable[[Workspace, Job], Result], workspace: Workspace, jobs: Sequence[Job]
     ) -> list[Result]:
-        if step not in SPREAD_STEPS:
-            return super().map(title, step, workspace, jobs)
-        futures = [self.client.submit(step, workspace, job, key=f"{step.__name__}-{uuid.uuid4().hex}") for job in jobs]
+        futures = [self.client.submit(work, workspace, job, key=f"{work.__name__}-{uuid.uuid4().hex}") for job in jobs]
         # Every job ends before a failure is raised, so that none writes after the workspace's lock is released.
         for future in self.track(futures, title, len(futures)):
             future.exception()

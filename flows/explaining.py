@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import duckdb
 import polars as pl
 
-from oddsaudit.flows.auditing import open_lake
+from oddsaudit.flows.reviewing import add_question_views
 from oddsaudit.schemas.errors import AuditError
+from oddsaudit.warehouse.connections import fetch, sql
 from oddsaudit.warehouse.database import reading
-from oddsaudit.warehouse.engine import fetch, sql
-from oddsaudit.warehouse.steps import Steps
-from oddsaudit.warehouse.versions import DATABASE, Shelf
+from oddsaudit.warehouse.versions import DATABASE, Versions
+from oddsaudit.warehouse.workers import Workers
 
 MOST_QUESTIONS, NEIGHBOURS, VERSIONS_BACK = 6, 2, 20
 QUESTION = ("namespace", "question")
@@ -32,15 +32,15 @@ class Explanation:
     outcomes: pl.DataFrame  # the versions in which the outcome changed
 
 
-def explain_question(shelf: Shelf, version: str, words: str, steps: Steps) -> list[Explanation]:
-    with reading(shelf.folder / version / DATABASE) as engine:
-        ids = _find(engine, words)
+def explain_question(published: Versions, version: str, words: str, workers: Workers) -> list[Explanation]:
+    with reading(published.folder / version / DATABASE) as connection:
+        ids = _find(connection, words)
         names = ids["question"].to_list()
-        ledger = fetch(engine, "FROM ledger WHERE question IN $1", names)
-        open_lake(engine, shelf, version, steps, names)
-        quotes = fetch(engine, "FROM quotes ORDER BY time NULLS FIRST, file, line")
-        claims = fetch(engine, "FROM resolutions ORDER BY seen_at, file, line")
-    outcomes, explanations = _outcomes_by_version(shelf, version, names), []
+        ledger = fetch(connection, "FROM ledger WHERE question IN $1", names)
+        add_question_views(connection, published, version, workers, names)
+        quotes = fetch(connection, "FROM quotes ORDER BY time NULLS FIRST, file, line")
+        claims = fetch(connection, "FROM resolutions ORDER BY seen_at, file, line")
+    outcomes, explanations = _outcomes_by_version(published, version, names), []
     for namespace, question in ids.select(QUESTION).rows():
         rows, own_quotes, own_claims, own_outcomes = (
             frame.filter(namespace=namespace, question=question) for frame in (ledger, quotes, claims, outcomes)
@@ -52,8 +52,8 @@ def explain_question(shelf: Shelf, version: str, words: str, steps: Steps) -> li
     return explanations
 
 
-def _find(engine: duckdb.DuckDBPyConnection, words: str) -> pl.DataFrame:
-    found = fetch(engine, sql("find_question"), words, words.lower().split())
+def _find(connection: duckdb.DuckDBPyConnection, words: str) -> pl.DataFrame:
+    found = fetch(connection, sql("find_question"), words, words.lower().split())
     found = found.filter(pl.col("closeness") == pl.col("closeness").max())
     if found.is_empty():
         raise AuditError(f"No question has '{words}' in its id or title.")
@@ -89,15 +89,15 @@ def _around(quotes: pl.DataFrame, row: dict[str, object]) -> pl.DataFrame:
     )
 
 
-def _outcomes_by_version(shelf: Shelf, version: str, questions: list[str]) -> pl.DataFrame:
-    log, held = shelf.log(), shelf.held()
+def _outcomes_by_version(published: Versions, version: str, questions: list[str]) -> pl.DataFrame:
+    log, held = published.log(), published.held()
     until = max(place for place, entry in enumerate(log) if entry.version == version)
     entries = [entry for entry in log[:until] if entry.moves_latest and entry.version in held][-VERSIONS_BACK:]
     frames = []
     for entry in [*entries, log[until]]:
-        with suppress(AuditError), reading(shelf.folder / entry.version / DATABASE) as engine:
+        with suppress(AuditError), reading(published.folder / entry.version / DATABASE) as connection:
             found = fetch(
-                engine, "SELECT DISTINCT namespace, question, outcome FROM ledger WHERE question IN $1", questions
+                connection, "SELECT DISTINCT namespace, question, outcome FROM ledger WHERE question IN $1", questions
             )
             frames.append(found.with_columns(version=pl.lit(entry.version), published_at=entry.time))
     return pl.concat(frames)

@@ -1,11 +1,18 @@
-"""Choosing between a tracked flow and plain steps."""
+"""Choosing between a Prefect flow and plain steps."""
 
 import os
 import sys
+from collections.abc import Callable
+from typing import Any
 
-from oddsaudit.flows.pipeline import Request, Results, run_study
+from oddsaudit.flows.pipeline import audit
 from oddsaudit.flows.prefect_settings import names_a_server
-from oddsaudit.warehouse.steps import Progress, Steps
+from oddsaudit.flows.request import Request
+from oddsaudit.flows.results import Results
+from oddsaudit.flows.steps import Steps
+from oddsaudit.schemas.addresses import without_credentials
+from oddsaudit.schemas.errors import AuditError
+from oddsaudit.warehouse.workers import Progress, Workers
 
 NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
@@ -26,21 +33,42 @@ def has_server() -> bool:
     if "prefect" not in sys.modules and not names_a_server():
         return False
     silence_prefect()
-    from oddsaudit.flows.tracked import server_url
+    from prefect.settings import get_current_settings
 
-    return server_url() is not None
+    return bool(get_current_settings().api.url)
 
 
-def launch(request: Request, progress: Progress | None) -> Results:
-    if has_server():
-        from oddsaudit.flows.tracked import run_tracked
+def require_server() -> None:
+    import httpx
+    from prefect import get_client
 
-        return run_tracked(request, progress)
-    # Prefect's throw-away server would cost 8 to 21 seconds a run and forget its history.
-    if request.dask:
-        silence_prefect()
-        from oddsaudit.flows.cluster import ClusterSteps, connect_to_cluster
+    with get_client(sync_client=True) as client:
+        if (problem := client.api_healthcheck()) is not None:
+            cause = (
+                f"it answered {problem.response.status_code}" if isinstance(problem, httpx.HTTPStatusError) else problem
+            )
+            raise AuditError(
+                without_credentials(f"The Prefect server at {client.api_url} cannot be reached ({cause}). ")
+                + "Start it or, to run without one, unset PREFECT_API_URL where `prefect config view` says it is set."
+            )
 
-        with connect_to_cluster(request.dask, request.workspace) as client:
-            return run_study(request, ClusterSteps(client, progress))
-    return run_study(request, Steps(progress))
+
+def run_flow(flow: Callable[..., Results], parameters: dict[str, Any]) -> Results:
+    from oddsaudit.flows.tasks import OutOfDateError
+
+    require_server()
+    try:
+        return flow(**parameters)
+    except OutOfDateError as error:  # the flow run has failed, and the caller learns of it from the results
+        return error.results
+
+
+def run_plainly(request: Request, progress: Progress | None) -> Results:
+    """With no server. Prefect's throw-away one would cost 8 to 21 seconds a run, and forget its history."""
+    if not request.dask:
+        return audit(request, Steps(request.workspace, request.file.study, Workers(progress)))
+    silence_prefect()
+    from oddsaudit.flows.cluster import ClusterWorkers, connect_to_cluster
+
+    with connect_to_cluster(request.dask, request.workspace) as client:
+        return audit(request, Steps(request.workspace, request.file.study, ClusterWorkers(client, progress)))

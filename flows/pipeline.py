@@ -1,136 +1,65 @@
-"""The order of the steps, written once."""
+"""The pipeline: fetch, ingest, select horizons, apply rules, compute tables, write the report, publish.
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from datetime import datetime
-from pathlib import Path
+`steps.py` says what each step does. With a Prefect server, `tasks.py` makes each a task; without one they run plainly.
+"""
 
-import polars as pl
+from contextlib import suppress
 
-from oddsaudit.flows.backfill import narrowed
-from oddsaudit.flows.collect import Collector, Fetching, collect
-from oddsaudit.flows.studies import StudyFile
-from oddsaudit.schemas.preloading import preload
-from oddsaudit.schemas.records import Note, Occasion, Scope
-from oddsaudit.schemas.sources import Table
-from oddsaudit.schemas.study import Study
-from oddsaudit.transforms.caveats import refuse_without_pairs, status_counts
-from oddsaudit.transforms.finishing import finish_table
-from oddsaudit.transforms.publishing import published_rows
-from oddsaudit.warehouse.analysis import Analysis, analyse
-from oddsaudit.warehouse.building import build_version, describe_run, version_name
-from oddsaudit.warehouse.database import StoredTables
-from oddsaudit.warehouse.ingest import Bundle, bundles_of, with_lake
-from oddsaudit.warehouse.pruning import note_parts_in_use
-from oddsaudit.warehouse.reuse import PresentTables
-from oddsaudit.warehouse.steps import Steps
-from oddsaudit.warehouse.versions import DATABASE, REPORT, Shelf
-from oddsaudit.warehouse.workspace import Workspace
-
-SAMPLE_PICKS = 3
-LATE_MODULES = ("pandera.polars", "oddsaudit.warehouse.statistics.tables", "oddsaudit.warehouse.report.page")
+from oddsaudit.flows.request import Request
+from oddsaudit.flows.results import Results, dry_run_results
+from oddsaudit.flows.steps import Steps
+from oddsaudit.schemas.fetching import FetchError
+from oddsaudit.schemas.records import Provenance
+from oddsaudit.sources.fetching import Fetchers
+from oddsaudit.transforms.caveats import refuse_without_pairs
+from oddsaudit.warehouse.analysis import Analysis
+from oddsaudit.warehouse.catalog import Lake
+from oddsaudit.warehouse.lake import again_after_damage
+from oddsaudit.warehouse.versions import Versions
 
 
-@dataclass(frozen=True)
-class Request:
-    """What to run, and how."""
-
-    file: StudyFile
-    workspace: Workspace
-    as_of: datetime | None = None
-    offline: bool = False
-    mirrors: Sequence[Path] = ()
-    dry_run: bool = False
-    scope: Scope = field(default_factory=Scope)
-    dask: str | None = None  # a scheduler's address
-
-
-@dataclass(frozen=True)
-class Results:
-    """What a run found. Each table is a polars frame: `results.bias`, or `results["bias"]`.
-
-    `version`, `database` and `report` are None where nothing is stored: after `score`, or a dry run.
-    """
-
-    study: Study = field(repr=False)
-    tables: Mapping[str, pl.DataFrame] = field(repr=False)
-    version: str | None = None
-    database: Path | None = None
-    report: Path | None = None
-    published: bool = False
-    failed_sources: Mapping[str, str] = field(default_factory=dict)  # name, and why it is out of date
-
-    def __getitem__(self, table: str) -> pl.DataFrame:
-        return self.tables[table]
-
-    def __getattr__(self, table: str) -> pl.DataFrame:
-        if table.startswith("_") or table == "tables" or table not in set(self.tables):
-            raise AttributeError(f"There is no table or attribute '{table}'.")
-        return self.tables[table]
-
-
-def run_study(request: Request, steps: Steps) -> Results:
+def audit(request: Request, steps: Steps) -> Results:
     workspace, study = request.workspace, request.file.study
-    preload(*LATE_MODULES)
-    with workspace.writing():
-        occasion, failed = gather_inputs(request, steps)
-        analysis = ingest_and_analyse(workspace, study, occasion, steps)
+    with workspace.writing(), request.fetchers(steps.workers) as fetchers:
+        fetch_sources(fetchers, steps)
+        analysis = analyse(fetchers, steps)
         if request.dry_run:
-            return Results(study, _preview(analysis), failed_sources=failed)
+            return dry_run_results(analysis, fetchers.failures)
         refuse_without_pairs(analysis.ledger, study)
-        note_parts_in_use(workspace, study.name, analysis.parts)
-
-        shelf, version, headline = Shelf(workspace, study.name), version_name(analysis, occasion), None
-        is_whole = analysis.is_whole and not occasion.as_of_given
-        if not shelf.holds(version):
-            manifest = describe_run(analysis, version, request.file.text, occasion)
-            with workspace.draft() as folder:
-                headline = steps.call(
-                    "Computing the report", build_version, shelf, analysis, manifest, is_whole, folder
-                )
-                shelf.shelve(folder, version)
-        published = steps.call("Publishing", shelf.publish, version, occasion.as_of, is_whole, headline)
-        database = shelf.folder / version / DATABASE
-        tables = PresentTables(database, analysis) if headline is None else StoredTables(database)
-        return Results(study, tables, version, database, database.with_name(REPORT), published, failed)
+        if Versions(workspace, study.name).holds(analysis.version):  # nothing is new
+            return steps.publish(analysis, None, fetchers.failures)
+        with workspace.draft() as folder:
+            draft = steps.compute_tables(analysis, request.file.text, folder)
+            steps.write_report(analysis, draft)
+            return steps.publish(analysis, draft, fetchers.failures)
 
 
-def gather_inputs(request: Request, steps: Steps) -> tuple[Occasion, dict[str, str]]:
-    """Archive what the study reads. Also returns the sources that are out of date, and why."""
-    file, windows, notes = narrowed(request.file, request.scope)
-    fetching = Fetching(request.mirrors, request.offline, windows, request.as_of)
-    collected = collect(request.workspace, file, fetching, steps)
-    inputs = collected.inputs
-    if file.study.matches and (file.folder / file.study.matches).exists():
-        inputs += Collector(request.workspace, file.folder, fetching, steps).table(Table(path=[file.study.matches]), "")
-    elif file.study.matches:
-        notes.append(Note(topic="matches", text="The study's `matches` file does not exist; `match` writes it."))
-    occasion = Occasion(
-        as_of=request.as_of or collected.time,
-        as_of_given=request.as_of is not None,
-        inputs=inputs,
-        notes=[*collected.notes, *notes],
-        scope=request.scope,
-    )
-    return occasion, collected.failed
+def fetch_sources(fetchers: Fetchers, steps: Steps) -> None:
+    """A source that cannot be fetched stands as the archive last had it, and holds up no other."""
+    for fetcher in fetchers:
+        with suppress(FetchError):
+            steps.fetch(fetcher)
 
 
-def source_bundles(study: Study, occasion: Occasion) -> list[Bundle]:
-    return bundles_of(study, [member for member in occasion.inputs if member.source])
+def ingest_sources(fetchers: Fetchers, steps: Steps) -> Lake:
+    lake = steps.ingest(fetchers.provenance())
+    # Which prices to ask a venue for depends on the cutoffs, and so on what every source says of the questions.
+    for fetcher in fetchers.read_questions(lake):
+        with suppress(FetchError):
+            steps.fetch_prices(fetcher, lake)
+    provenance = fetchers.provenance()
+    return lake if provenance == lake.provenance else steps.ingest(provenance, lake)
 
 
-def ingest_and_analyse(workspace: Workspace, study: Study, occasion: Occasion, steps: Steps) -> Analysis:
-    bundles = source_bundles(study, occasion)
-    return with_lake(workspace, bundles, steps, lambda: analyse(workspace, study, occasion, bundles, steps))
+@again_after_damage
+def analyse(fetchers: Fetchers, steps: Steps) -> Analysis:
+    lake = ingest_sources(fetchers, steps)
+    selection = steps.select_horizons(lake)
+    return steps.apply_rules(lake, selection)
 
 
-def _preview(analysis: Analysis) -> dict[str, pl.DataFrame]:
-    ledger = analysis.ledger
-    sample = ledger.rows.filter(pl.int_range(pl.len()).over("series", "status") < SAMPLE_PICKS)
-    counts = status_counts(ledger).join(ledger.series, on="series")
-    return {
-        "status_counts": finish_table("status_counts", [counts], ledger),
-        "sample": published_rows(ledger, sample, analysis.study, analysis.files).cast({pl.Enum: pl.String}),
-        "rejects": analysis.rejects,
-        "notes": analysis.note_table(),
-    }
+@again_after_damage
+def analyse_again(provenance: Provenance, steps: Steps) -> Analysis:
+    """The same from inputs that are already archived, as `verify` needs."""
+    lake = steps.ingest(provenance)
+    return steps.apply_rules(lake, steps.select_horizons(lake))

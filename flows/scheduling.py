@@ -29,8 +29,8 @@ def serve_study(
     from prefect.settings import PREFECT_API_URL, temporary_settings
     from prefect.types.entrypoint import EntrypointType
 
+    from oddsaudit.flows.launch import require_server
     from oddsaudit.flows.nightly import nightly
-    from oddsaudit.flows.tracked import require_server
 
     try:
         when = CronSchedule(cron=cron, timezone=timezone)

@@ -9,19 +9,20 @@ from typing import Any
 
 import polars as pl
 
-from oddsaudit.flows.collect import Collector, Fetching
-from oddsaudit.flows.pipeline import LATE_MODULES, Results
+from oddsaudit.flows.results import Results
+from oddsaudit.flows.steps import Steps
 from oddsaudit.schemas.errors import AuditError
-from oddsaudit.schemas.preloading import preload
-from oddsaudit.schemas.records import Note, Occasion
+from oddsaudit.schemas.records import Note, Provenance
 from oddsaudit.schemas.study import validate_study
+from oddsaudit.sources.bundles import bundles_of
+from oddsaudit.sources.files import FileArchiver
 from oddsaudit.transforms.caveats import refuse_without_pairs
-from oddsaudit.transforms.ledger import SCORED
-from oddsaudit.transforms.mapping import extra_name
+from oddsaudit.transforms.names import extra_name
 from oddsaudit.transforms.publishing import published_rows
-from oddsaudit.warehouse.analysis import analyse
-from oddsaudit.warehouse.ingest import bundles_of, with_lake
-from oddsaudit.warehouse.steps import Steps
+from oddsaudit.transforms.statuses import SCORED
+from oddsaudit.warehouse.catalog import open_lake
+from oddsaudit.warehouse.ingest import fill_lake
+from oddsaudit.warehouse.workers import Workers
 from oddsaudit.warehouse.workspace import Workspace
 
 INDEPENDENT = Note(
@@ -35,7 +36,6 @@ def score_table(
     table: Path | pl.DataFrame, columns: dict[str, Any], by: Sequence[str], bins: Any, keys: dict[str, Any]
 ) -> Results:
     """`columns` maps roles to the table's columns; `keys` are further table keys, such as `scale`."""
-    preload(*LATE_MODULES)
     with TemporaryDirectory(prefix="oddsaudit-") as folder:
         if isinstance(table, pl.DataFrame):
             table.write_parquet(Path(folder, "frame.parquet"), compression="uncompressed")
@@ -49,12 +49,14 @@ def score_table(
         source = {"name": Path(path).name.partition(".")[0] or "file", "path": path, "columns": columns, **keys}
         study = validate_study({"name": "score", "sources": [source], "splits": list(splits), "bins": bins}, "score")
 
-        workspace, steps = Workspace(Path(folder, "workspace")), Steps()
-        inputs = Collector(workspace, root, Fetching(), steps).table(study.sources[0], study.sources[0].name)
-        bundles = [replace(one, shape=replace(one.shape, only=tuple(by))) for one in bundles_of(study, inputs)]
+        workspace, workers = Workspace(Path(folder, "workspace")), Workers()
+        inputs = FileArchiver(workspace, root, workers).table(study.sources[0], study.sources[0].name)
+        bundles = bundles_of(study, inputs, only=tuple(by))
+        fill_lake(workspace, bundles, workers)
         notes = [] if "event" in columns or keys.get("sides") else [INDEPENDENT]
-        occasion = Occasion(as_of=datetime.now(UTC), as_of_given=False, inputs=inputs, notes=notes)
-        analysis = with_lake(workspace, bundles, steps, lambda: analyse(workspace, study, occasion, bundles, steps))
+        provenance = Provenance(as_of=datetime.now(UTC), as_of_given=False, inputs=inputs, notes=notes)
+        lake, steps = open_lake(workspace, study, provenance, bundles), Steps(workspace, study, workers)
+        analysis = steps.apply_rules(lake, steps.select_horizons(lake))
 
     refuse_without_pairs(analysis.ledger, study)
     # With no times there is no cutoff, so no look-ahead to warn of.

@@ -1,4 +1,4 @@
-"""The one exception that users see."""
+"""The exceptions that users see."""
 
 import difflib
 from collections.abc import Iterable
@@ -6,6 +6,17 @@ from collections.abc import Iterable
 
 class AuditError(Exception):
     """A failure that the user can mend. The message names the file, the place, the cause and the mend."""
+
+
+class CheckError(AuditError):
+    """A stage produced something impossible: a fault in oddsaudit, not in the user's files."""
+
+    def __init__(self, stage: str, cause: str) -> None:
+        super().__init__(stage, cause)
+
+    def __str__(self) -> str:
+        stage, cause = self.args
+        return f"Internal check of {stage} failed, so nothing was published: {cause}. Please report this."
 
 
 def nearest(name: str, known: Iterable[str]) -> str:

@@ -7,6 +7,7 @@ from typing import Literal
 
 from oddsaudit.schemas.units import DAY, HOUR, MINUTE
 
+Anchor = Literal["scheduled", "opened", "closed", "fixed", "given"]  # what a horizon counts from
 GIVEN = "given"
 UNITS = {"m": MINUTE, "h": HOUR, "d": DAY}
 LONGEST_SPAN = 36_500 * DAY
@@ -28,7 +29,7 @@ class Horizon:
     """The rule that says when to look."""
 
     label: str
-    anchor: Literal["scheduled", "opened", "closed", "fixed", "given"]
+    anchor: Anchor
     length: int = 0
 
     @property

@@ -1,6 +1,6 @@
 """The small records that steps hand to each other, and that the workspace stores as JSON."""
 
-from datetime import date, datetime
+from datetime import UTC, date, datetime, timedelta
 
 from pydantic import BaseModel, ConfigDict
 
@@ -60,7 +60,7 @@ class Scope(Record):
     end: date | None = None
 
 
-class Occasion(Record):
+class Provenance(Record):
     """With the study's text and raw/, everything that a version is made from."""
 
     as_of: datetime
@@ -69,8 +69,13 @@ class Occasion(Record):
     notes: list[Note] = []  # from collecting the inputs
     scope: Scope = Scope()
 
+    @property
+    def now(self) -> int:
+        """`as_of`, in microseconds."""
+        return (self.as_of - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1)
 
-class Manifest(Occasion):
+
+class Manifest(Provenance):
     study: str
     version: str
     study_text: str

@@ -12,10 +12,10 @@ from pytest import approx
 from support import Lab, at, one, process, sheet_study
 
 from oddsaudit import AuditError
-from oddsaudit.flows.auditing import answer, diff_versions, querying, verify_version
 from oddsaudit.flows.explaining import explain_question
-from oddsaudit.warehouse.steps import Steps
-from oddsaudit.warehouse.versions import Shelf
+from oddsaudit.flows.reviewing import answer, diff_versions, querying, verify_version
+from oddsaudit.warehouse.versions import Versions
+from oddsaudit.warehouse.workers import Workers
 from oddsaudit.warehouse.workspace import Workspace
 
 QUOTES = """question,title,category,time,last,scheduled,outcome
@@ -28,8 +28,8 @@ d,Fog in Rome,y,2024-03-19T00:00Z,.5,2024-03-20T00:00Z,
 """
 
 
-def shelf_of(lab, name="s"):
-    return Shelf(Workspace.at(lab.workspace), name)
+def versions_of(lab, name="s"):
+    return Versions(Workspace.at(lab.workspace), name)
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +41,7 @@ def sheets(shared, tmp_path_factory):
         shutil.copyfile(shared / "data/midterms_2022" / day / "midterm_data.csv", lab.folder / "sheet.csv")
         results.append(lab.run())
     (lab.folder / "sheet.csv").unlink()
-    return lab, shelf_of(lab, "midterms-2022"), results
+    return lab, versions_of(lab, "midterms-2022"), results
 
 
 def test_three_sheets_give_three_versions(sheets):
@@ -61,8 +61,8 @@ def test_three_sheets_give_three_versions(sheets):
 
 
 def test_diff_names_the_newly_called_races(sheets):
-    lab, shelf, results = sheets
-    called = diff_versions(shelf, results[0].version[:6], results[1].version).questions
+    lab, published, results = sheets
+    called = diff_versions(published, results[0].version[:6], results[1].version).questions
     races = set(called["question"].str.split(" | ").list.first())
     assert (set(called["cause"]), len(races)) == ({"newly resolved"}, 7)
     for words, count in {"control the Senate": 1, "the House": 1, "Arizona": 2, "Nevada": 2, "Alaska": 1}.items():
@@ -73,9 +73,9 @@ def test_diff_names_the_newly_called_races(sheets):
 
 
 def test_every_version_verifies_with_the_file_gone(sheets):
-    lab, shelf, results = sheets
+    lab, published, results = sheets
     shutil.rmtree(lab.workspace / "lake")
-    assert [verify_version(shelf, result.version, Steps()) for result in results[:2]] == [[], []]
+    assert [verify_version(published, result.version, Workers()) for result in results[:2]] == [[], []]
     assert lab.json("verify", "midterms-2022") == {"version": results[2].version, "identical": True, "problems": []}
 
 
@@ -97,32 +97,32 @@ def test_explain_finds_a_question_by_words_and_shows_its_history(sheets):
 
 def test_explain_shows_the_quotes_around_the_cutoff(lab):
     version = lab.run(QUOTES).version
-    [found] = explain_question(shelf_of(lab), version, "rain", Steps())
+    [found] = explain_question(versions_of(lab), version, "rain", Workers())
     roles = [("before the cutoff", 2), ("taken", 3), ("after the cutoff", 4)]
     assert found.picks[0].quotes.select("role", "line").rows() == roles
     assert found.claims.select("outcome", "file", "line").rows() == [("yes", "quotes.csv", 2)]
     with pytest.raises(AuditError, match="No question has 'hail'"):
-        explain_question(shelf_of(lab), version, "hail", Steps())
+        explain_question(versions_of(lab), version, "hail", Workers())
 
 
 def test_reversing_an_outcome_and_undoing_it(lab):
     first, second = lab.run(QUOTES), lab.run(QUOTES.replace("00Z,no", "00Z,yes"))
-    share = one(diff_versions(shelf_of(lab), None, None).questions)
+    share = one(diff_versions(versions_of(lab), None, None).questions)
     assert (share["question"], share["cause"]) == ("b", "outcome reversed")
     assert (share["bias_pp"], share["brier"]) == approx((-100 / 3, (0.36 - 0.16) / 3))
     third = lab.run(QUOTES)
     assert (third.version, third.published) == (first.version, True)
-    assert [entry.version for entry in shelf_of(lab).log()] == [first.version, second.version, first.version]
+    assert [entry.version for entry in versions_of(lab).log()] == [first.version, second.version, first.version]
     assert (lab.workspace / "reports/s/latest.html").read_bytes() == first.report.read_bytes()
-    assert diff_versions(shelf_of(lab), None, None).changes.before == second.version
+    assert diff_versions(versions_of(lab), None, None).changes.before == second.version
 
 
 def test_correcting_a_category_publishes_and_an_idle_rerun_does_not(lab):
     first = lab.run(QUOTES)
     again = lab.run(QUOTES + "a,Rain in Oslo,x,2024-03-19T02:00Z,.95,2024-03-20T00:00Z,yes\n")
-    assert (again.version, again.published, len(shelf_of(lab).log())) == (first.version, False, 1)
+    assert (again.version, again.published, len(versions_of(lab).log())) == (first.version, False, 1)
     assert lab.run(QUOTES.replace("Snow in Oslo,x", "Snow in Oslo,y")).published
-    changes = diff_versions(shelf_of(lab), None, None).changes
+    changes = diff_versions(versions_of(lab), None, None).changes
     assert (changes.series, changes.other[0].endswith("changed (1): Snow in Oslo")) == ([], True)
 
 
@@ -134,7 +134,7 @@ def test_every_cause_at_once_adds_up(lab):
     after = lab.run(
         f"{changed}h,,y,{rest}f,,y,{rest.replace(',no', ',void')}g,,y,{rest.replace('03-20', '03-25')}", tail=tail
     )
-    difference = diff_versions(shelf_of(lab), None, None)
+    difference = diff_versions(versions_of(lab), None, None)
     assert sorted(difference.questions.select("question", "cause").rows()) == [
         ("b", "outcome reversed"),
         ("b", "price revised"),
@@ -152,7 +152,7 @@ def test_every_cause_at_once_adds_up(lab):
 def test_a_new_horizon_is_a_rule_change(lab):
     lab.run(QUOTES)
     lab.run(top='horizons = ["2d", "1d"]')
-    changes = diff_versions(shelf_of(lab), None, None).changes
+    changes = diff_versions(versions_of(lab), None, None).changes
     assert [(series.horizon, series.n, series.causes[0].cause) for series in changes.series] == [
         ("2d", (0, 1), "rule changed")
     ]
@@ -183,7 +183,7 @@ def test_verify_notices_an_edit(lab, victim):
     else:
         path = next(lab.workspace.glob("raw/??/*")) if victim == "raw" else path
         path.write_bytes(path.read_bytes() + b" ")
-    problems = verify_version(shelf_of(lab), results.version, Steps())
+    problems = verify_version(versions_of(lab), results.version, Workers())
     assert str(path) in problems[0]
     if victim == "results.duckdb":
         assert problems[1].startswith("ledger: p is stored as 0.3 and rebuilt as 0.4, first at (m, m, b")
@@ -197,7 +197,7 @@ def test_verify_rebuilds_with_the_versions_own_as_of(lab):
         options={"as_of": "2024-04-01"},
     )
     assert "not_due" in results.ledger["status"]
-    assert verify_version(shelf_of(lab), results.version, Steps()) == []
+    assert verify_version(versions_of(lab), results.version, Workers()) == []
 
 
 def test_sql_reads_a_version_and_the_lake_and_nothing_else(lab):
@@ -205,8 +205,10 @@ def test_sql_reads_a_version_and_the_lake_and_nothing_else(lab):
     lab.run(QUOTES.replace(",.4,", ",.45,"))
     assert lab.json("sql", "s", "SELECT p FROM pairs WHERE question = 'b'", "--version", first.version) == [{"p": 0.4}]
     assert "0.45" in lab.cli("sql", "s", input="SELECT p FROM pairs").stdout
-    with querying(shelf_of(lab), first.version, None, Steps()) as engine:
-        history = answer(engine, "SELECT time, last, file, line FROM quotes WHERE question = 'a' ORDER BY time", None)
+    with querying(versions_of(lab), first.version, None, Workers()) as connection:
+        history = answer(
+            connection, "SELECT time, last, file, line FROM quotes WHERE question = 'a' ORDER BY time", None
+        )
         assert history.row(2) == (at("2024-03-19T01:00"), 0.9, "quotes.csv", 4)
         stored = next(lab.workspace.glob("lake/*/quotes-0.parquet"))
         for query in (
@@ -216,7 +218,7 @@ def test_sql_reads_a_version_and_the_lake_and_nothing_else(lab):
             f"COPY bias TO '{stored}'",
         ):
             with pytest.raises(AuditError):
-                answer(engine, query, None)
+                answer(connection, query, None)
 
 
 def test_prune_shows_first_and_spares_the_latest_other_studies_and_raw(lab):
@@ -235,7 +237,7 @@ def test_prune_shows_first_and_spares_the_latest_other_studies_and_raw(lab):
     assert lab.json("prune", "s", "--keep", 0, "--yes")["removed"]
     gone = files - set(lab.workspace.rglob("*"))
     assert {path.name for path in gone if path.parent not in gone} == {*shown["versions"], *shown["parts"]}
-    assert verify_version(shelf_of(lab), results[0].version, Steps()) == []
+    assert verify_version(versions_of(lab), results[0].version, Workers()) == []
     rebuilt = lab.run(variants[2])
     assert (rebuilt.version, rebuilt.history["version"].n_unique()) == (results[2].version, 3)
 
@@ -311,9 +313,9 @@ def test_a_report_as_of_a_date_never_stands_for_another_run(lab):
 
 def test_a_version_that_comes_back_names_what_its_report_compares_with(lab):
     a, b, c = (lab.run(QUOTES.replace(",.4,", f",.4{digit},")) for digit in "123")
-    assert diff_versions(shelf_of(lab), None, None).changes.other == []
+    assert diff_versions(versions_of(lab), None, None).changes.other == []
     lab.run(QUOTES.replace(",.4,", ",.42,"))
-    changes = diff_versions(shelf_of(lab), None, None).changes
+    changes = diff_versions(versions_of(lab), None, None).changes
     assert (changes.before, changes.after) == (c.version, b.version)
     assert f"written after {a.version}" in changes.other[-1]
     assert f"version {a.version}" in (lab.workspace / "reports/s/latest.html").read_text()

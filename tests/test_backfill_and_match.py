@@ -7,9 +7,9 @@ from support import by_question, one
 
 import oddsaudit
 from oddsaudit import AuditError
-from oddsaudit.flows.auditing import verify_version
-from oddsaudit.warehouse.steps import Steps
-from oddsaudit.warehouse.versions import Shelf
+from oddsaudit.flows.reviewing import verify_version
+from oddsaudit.warehouse.versions import Versions
+from oddsaudit.warehouse.workers import Workers
 from oddsaudit.warehouse.workspace import Workspace
 
 RACES = "question,side,last,scheduled,outcome\na,D,.6,2018-11-06,1\nrunoff,D,.3,2021-01-05,1\nc,D,.8,2022-11-08,0\n"
@@ -22,12 +22,12 @@ def backfill(lab, **scope):
 def test_a_part_of_the_cycles_does_not_move_latest(lab):
     lab.write("quotes.csv", RACES)
     lab.study(top='calendar = "us-general"')
-    shelf = Shelf(Workspace.at(lab.workspace), "s")
+    published = Versions(Workspace.at(lab.workspace), "s")
     part = backfill(lab, cycles=[2020, 2022])
-    assert (by_question(part.pairs, "cycle"), shelf.latest()) == ({"runoff": "2020", "c": "2022"}, None)
-    assert verify_version(shelf, part.version, Steps()) == []
+    assert (by_question(part.pairs, "cycle"), published.latest()) == ({"runoff": "2020", "c": "2022"}, None)
+    assert verify_version(published, part.version, Workers()) == []
     whole = backfill(lab, cycles=[2018, 2020, 2022])
-    assert shelf.latest() == whole.version == lab.run().version
+    assert published.latest() == whole.version == lab.run().version
     spread = one(whole.bias_across_cycles)
     assert [spread[name] for name in ("cycles", "lowest_cycle", "lowest_bias_pp", "highest_bias_pp")] == [
         3,
@@ -101,7 +101,7 @@ def test_only_confirmed_matches_are_compared_and_opposites_are_turned(lab):
     assert (row["n"], row["brier_a"], row["brier_b"]) == (2, approx((0.36 + 0.09) / 2), approx((0.25 + 0.01) / 2))
     assert one(results.comparison_bias, forecaster="o", weighting="equal")["bias_pp"] == approx(100 * (-0.5 - 0.1) / 2)
     (lab.folder / "matches.csv").unlink()
-    assert verify_version(Shelf(Workspace.at(lab.workspace), "s"), results.version, Steps()) == []
+    assert verify_version(Versions(Workspace.at(lab.workspace), "s"), results.version, Workers()) == []
 
     sheet.with_columns(question_b=pl.lit("x")).write_csv(lab.folder / "matches.csv")
     with pytest.raises(AuditError, match="Confirm one match for each question"):

@@ -11,9 +11,9 @@ from support import by_question, one
 import oddsaudit
 from oddsaudit import AuditError
 from oddsaudit.schemas.sources import Parsing
-from oddsaudit.transforms.mapping import FILE, LINE, Shape
-from oddsaudit.transforms.price_columns import implied_chances
-from oddsaudit.transforms.table import parse_table
+from oddsaudit.sources.tables.mapping import FILE, LINE, Shape
+from oddsaudit.sources.tables.parsing import parse_table
+from oddsaudit.sources.tables.price_columns import implied_chances
 
 GAMES = "day,home,h,d,a,h2,a2,result\nSat,X,2,4,5,2.5,4,H\nSat,Y,2,4,4,2,2,d\n"
 SIDES = 'odds = "decimal"\ncolumns = { event = ["day", "home"], winner = "result" }\n'

@@ -1,11 +1,10 @@
 """demo, score, init and run, as a user types them."""
 
-import httpx
 import numpy as np
 import pandas as pd
 import polars as pl
 from pytest import approx
-from support import free_port, one, wait_for
+from support import one
 
 import oddsaudit
 
@@ -76,35 +75,6 @@ def test_help_imports_no_heavy_library(lab):
     imported = lab.cli("--help", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     assert "typer" in imported
     assert not any(name in imported for name in ("polars", "duckdb", "pydantic", "prefect", "numpy"))
-
-
-def test_with_a_server_every_step_is_a_tracked_task(lab, prefect_url):
-    lab.write("quotes.csv", QUOTES)
-    tracked = lab.json("run", lab.study(), env={"PREFECT_API_URL": prefect_url})
-    assert tracked["version"] == lab.run(options={"workspace": lab.folder / "plain"}).version
-    runs = httpx.post(f"{prefect_url}/flow_runs/filter", json={"flow_runs": {"name": {"any_": ["s"]}}}).json()
-    assert [run["state_type"] for run in runs] == ["COMPLETED"]
-
-    def finished_tasks():
-        tasks = httpx.post(f"{prefect_url}/task_runs/filter", json={"flow_runs": {"id": {"any_": [runs[0]["id"]]}}})
-        return {task["name"].rpartition("-")[0] for task in tasks.json() if task["state_type"] == "COMPLETED"}
-
-    steps = {"Archiving files", "Filling the lake", "Picking prices", "Computing the report", "Publishing"}
-    wait_for(lambda: finished_tasks() == steps)
-
-
-def test_a_failure_under_prefect_is_still_only_a_message(lab, prefect_url):
-    lab.write("quotes.csv", QUOTES.replace("last", "cost"))
-    lab.write("study.toml", lab.study().read_text().replace('"s"', '"failing"'))
-    done = lab.cli("run", "study.toml", env={"PREFECT_API_URL": prefect_url}, check=False)
-    assert (done.returncode, "Error: quotes.csv: no column holds a price" in done.stderr) == (1, True)
-
-
-def test_a_server_that_is_down_is_named(lab):
-    lab.write("quotes.csv", QUOTES)
-    done = lab.cli("run", lab.study(), env={"PREFECT_API_URL": f"http://127.0.0.1:{free_port()}/api"}, check=False)
-    assert done.returncode == 1
-    assert "unset PREFECT_API_URL" in done.stderr
 
 
 def test_score_splits_by_columns_with_the_names_of_roles_and_of_any_pandas_type():

@@ -12,11 +12,11 @@ import polars as pl
 import pytest
 from support import Lab
 
-from oddsaudit.flows.sparing import refuse_to_write_an_input
+from oddsaudit.flows.overwrites import refuse_to_write_an_input
+from oddsaudit.report.exporting import choose_target, export_charts, export_table
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.records import Manifest
-from oddsaudit.warehouse.engine import connect
-from oddsaudit.warehouse.exporting import choose_target, export_charts, export_table
+from oddsaudit.warehouse.connections import connect
 from oddsaudit.warehouse.workspace import Workspace
 
 FORMULAS = ["=1+1", "+A1", "-1+2", "@SUM(A1)", "\t=1", "  =1", "{=1+1}"]
@@ -36,8 +36,8 @@ def study(tmp_path_factory):
 
 
 def database(folder, query, *parameters):
-    with connect(folder / "own.duckdb") as engine:
-        engine.execute(f"CREATE TABLE t AS {query}", parameters)
+    with connect(folder / "own.duckdb") as connection:
+        connection.execute(f"CREATE TABLE t AS {query}", parameters)
     return folder / "own.duckdb"
 
 

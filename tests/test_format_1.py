@@ -11,23 +11,23 @@ from pytest import approx
 from support import PROJECT
 
 from oddsaudit import AuditError
-from oddsaudit.flows.auditing import answer, querying, recompute, verify_version
 from oddsaudit.flows.explaining import explain_question
-from oddsaudit.warehouse.steps import Steps
-from oddsaudit.warehouse.versions import Shelf
+from oddsaudit.flows.reviewing import answer, querying, recompute, verify_version
+from oddsaudit.warehouse.versions import Versions
+from oddsaudit.warehouse.workers import Workers
 from oddsaudit.warehouse.workspace import Workspace
 
 
 @pytest.fixture
-def shelf(lab):
+def published(lab):
     with tarfile.open(PROJECT / "tests/format-1.tar.xz") as archive:
         archive.extractall(lab.folder, filter="data")
-    return Shelf(Workspace.at(lab.workspace), "kept")
+    return Versions(Workspace.at(lab.workspace), "kept")
 
 
-def republish(shelf, more_keys="", sql=""):
+def republish(published, more_keys="", sql=""):
     """Make the latest version what a release with other keys and tables would have published, hashes and all."""
-    folder, log = shelf.folder / shelf.find(), shelf.folder / "log.jsonl"
+    folder, log = published.folder / published.find(), published.folder / "log.jsonl"
 
     def sha256(name):
         return hashlib.sha256((folder / name).read_bytes()).hexdigest()
@@ -42,7 +42,7 @@ def republish(shelf, more_keys="", sql=""):
     return manifest["study_text"]
 
 
-def test_a_workspace_of_format_1_opens_whole(lab, shelf):
+def test_a_workspace_of_format_1_opens_whole(lab, published):
     listed = lab.json("versions", "kept")["versions"]
     assert [entry["headline"][0]["brier"] for entry in listed] == approx([0.64, (0.64 + 0.16) / 2])
     assert [(row["question"], row["cause"]) for row in lab.json("diff", "kept")["questions"]] == [
@@ -58,9 +58,9 @@ def test_a_workspace_of_format_1_opens_whole(lab, shelf):
     assert "outcome reversed" in results.report.read_text().lower()
 
 
-def test_verify_says_which_tables_this_release_would_compute_otherwise(lab, shelf):
+def test_verify_says_which_tables_this_release_would_compute_otherwise(lab, published):
     republish(
-        shelf,
+        published,
         sql="UPDATE bias SET brier = 0.5; ALTER TABLE ledger DROP spread; DROP TABLE notes; CREATE TABLE old (a INT)",
     )
     done = lab.cli("verify", "kept", "--json")
@@ -74,34 +74,34 @@ def test_verify_says_which_tables_this_release_would_compute_otherwise(lab, shel
 
 
 @pytest.mark.parametrize("victim", ["raw", "report.html", "manifest.json", "results.duckdb"])
-def test_verify_still_notices_damage(shelf, victim):
-    version = shelf.find()
-    digest = shelf.manifest(version).inputs[0].receipt.sha256
-    path = shelf.workspace.raw / digest[:2] / digest if victim == "raw" else shelf.folder / version / victim
+def test_verify_still_notices_damage(published, victim):
+    version = published.find()
+    digest = published.manifest(version).inputs[0].receipt.sha256
+    path = published.workspace.raw / digest[:2] / digest if victim == "raw" else published.folder / version / victim
     path.write_bytes(path.read_bytes() + b" ")
-    [problem] = verify_version(shelf, version, Steps())
+    [problem] = verify_version(published, version, Workers())
     assert str(path) in problem
 
 
 @pytest.mark.parametrize("refused", ['withdrawn = "key"', 'columns.volume = "withdrawn"'], ids=["study", "inputs"])
-def test_a_version_that_this_release_would_refuse_stays_readable(shelf, refused, caplog):
-    republish(shelf, refused)
-    version = shelf.find()
-    assert verify_version(shelf, version, Steps()) == []
-    assert "withdrawn" in recompute(shelf, version, Steps()).refusal
+def test_a_version_that_this_release_would_refuse_stays_readable(published, refused, caplog):
+    republish(published, refused)
+    version = published.find()
+    assert verify_version(published, version, Workers()) == []
+    assert "withdrawn" in recompute(published, version, Workers()).refusal
 
-    shutil.rmtree(shelf.workspace.lake, ignore_errors=True)
-    [pick] = explain_question(shelf, version, "b", Steps())[0].picks
+    shutil.rmtree(published.workspace.lake, ignore_errors=True)
+    [pick] = explain_question(published, version, "b", Workers())[0].picks
     assert (pick.row["p"], len(pick.quotes), "oddsaudit 0.1.0 shows them" in caplog.text) == (0.4, 0, True)
-    with querying(shelf, version, None, Steps()) as engine:
-        assert answer(engine, "SELECT count(*) FROM pairs WHERE file = 'quotes.csv'", None).item() == 2
+    with querying(published, version, None, Workers()) as connection:
+        assert answer(connection, "SELECT count(*) FROM pairs WHERE file = 'quotes.csv'", None).item() == 2
         with pytest.raises(AuditError, match="quotes does not exist"):
-            answer(engine, "SELECT count(*) FROM quotes", None)
+            answer(connection, "SELECT count(*) FROM quotes", None)
 
 
-def test_a_refused_study_keeps_its_quotes_tables_and_charts(lab, shelf):
-    lab.write("study.toml", republish(shelf, 'withdrawn = "key"'))
-    [pick] = explain_question(shelf, shelf.find(), "b", Steps())[0].picks
+def test_a_refused_study_keeps_its_quotes_tables_and_charts(lab, published):
+    lab.write("study.toml", republish(published, 'withdrawn = "key"'))
+    [pick] = explain_question(published, published.find(), "b", Workers())[0].picks
     assert pick.quotes["role", "last"].rows() == [("taken", 0.4)]
     assert lab.json("export", "study.toml", "pairs")["rows"] == 2
     assert lab.json("export", "study.toml", "charts")["files"]

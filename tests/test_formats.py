@@ -14,8 +14,8 @@ from support import by_question
 
 from oddsaudit import AuditError
 from oddsaudit.schemas.sources import Parsing
-from oddsaudit.transforms.mapping import LINE, Shape
-from oddsaudit.warehouse.readers.tables import table_rows
+from oddsaudit.sources.tables.mapping import LINE, Shape
+from oddsaudit.sources.tables.reading import table_rows
 
 RECORDS = [{"question": "007", "last": 0.8, "outcome": 0}, {"question": "NA", "last": 0.7, "outcome": 1}]
 FRAME = pl.DataFrame(RECORDS)

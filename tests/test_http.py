@@ -11,10 +11,10 @@ import pytest
 from support import http_server, one
 from venue_support import notes, preview, quick_retries  # noqa: F401
 
-from oddsaudit.flows import http
 from oddsaudit.flows.studies import load_study
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.fetching import FetchError, RefusedError
+from oddsaudit.sources import http
 from oddsaudit.warehouse import raw
 from oddsaudit.warehouse.workspace import Workspace
 

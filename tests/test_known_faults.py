@@ -8,7 +8,8 @@ from pytest import approx
 from support import by_question, one
 
 import oddsaudit
-from oddsaudit.schemas.checks import CheckError, check
+from oddsaudit.schemas.checks import check
+from oddsaudit.schemas.errors import CheckError
 from oddsaudit.schemas.tables import LEDGER
 
 

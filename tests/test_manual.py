@@ -55,7 +55,7 @@ def test_every_command_runs(desk, monkeypatch):
     monkeypatch.setattr(
         "oddsaudit.flows.cluster.connect_to_cluster", lambda address, _: sys.exit(called.append(address))
     )
-    monkeypatch.setattr("oddsaudit.flows.http.download_file", None)  # nothing may be fetched
+    monkeypatch.setattr("oddsaudit.sources.http.download_file", None)  # nothing may be fetched
     for command in COMMANDS:
         program, *words = shlex.split(command, comments=True)
         result = CliRunner().invoke(app, words)
@@ -65,7 +65,7 @@ def test_every_command_runs(desk, monkeypatch):
 
 def test_the_python_examples_run(desk, monkeypatch, capsys):
     monkeypatch.chdir(desk.folder)
-    for program in blocks("python", [page for page in PAGES if page.name != "operations.md"]):
+    for program in blocks("python"):
         exec(program, {})
     assert "report.html" in capsys.readouterr().out
 
@@ -73,14 +73,15 @@ def test_the_python_examples_run(desk, monkeypatch, capsys):
 def test_the_work_pool_example_runs_a_study(desk, prefect_url, monkeypatch):
     monkeypatch.setenv("PREFECT_API_URL", prefect_url)
     httpx.post(f"{prefect_url}/work_pools/", json={"name": "audits", "type": "process"}).raise_for_status()
-    [program] = blocks("python", [PROJECT / "docs/operations.md"])
-    subprocess.run([sys.executable, "-c", program], cwd=desk.folder, check=True)
+    [recipe] = blocks("yaml")
+    desk.write("prefect.yaml", recipe.replace("/srv/audits", str(desk.folder)))
+    subprocess.run([sys.executable, "-m", "prefect", "--no-prompt", "deploy", "--all"], cwd=desk.folder, check=True)
     deployment = httpx.get(f"{prefect_url}/deployments/name/oddsaudit-nightly/races").json()
     run = httpx.post(f"{prefect_url}/deployments/{deployment['id']}/create_flow_run", json={}).json()
     worker = [sys.executable, "-m", "prefect", "worker", "start", "--pool", "audits", "--run-once"]
     subprocess.run(worker, cwd=desk.folder, check=True, timeout=200, stdin=subprocess.DEVNULL)
     assert httpx.get(f"{prefect_url}/flow_runs/{run['id']}").json()["state_type"] == "COMPLETED"
-    assert (desk.folder / "audits/reports/races/latest.html").exists()
+    assert (desk.folder / "workspace/reports/races/latest.html").exists()
 
 
 def test_the_make_targets_exist():

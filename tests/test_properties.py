@@ -28,7 +28,7 @@ def run(rows, bad_rows=0):
             f"{forecaster},{question},{SCHEDULED - timedelta(hours=hours)},{prices},{volume},{OUTCOMES[question]}"
         )
     lines += ["x,a,soon,1,1,1,1,yes"] * bad_rows
-    with tempfile.TemporaryDirectory() as folder, patch("oddsaudit.warehouse.lake.RUN_ROWS", 7):
+    with tempfile.TemporaryDirectory() as folder, patch("oddsaudit.warehouse.lake.CHUNK_ROWS", 7):
         results = Lab(Path(folder)).run(
             "\n".join(lines),
             top=f'horizons = {json.dumps(list(HORIZONS))}\nprice = ["last", "mid"]',

@@ -9,11 +9,11 @@ from pytest import approx
 from support import PROJECT
 
 import oddsaudit
-from oddsaudit.flows.auditing import answer, querying
+from oddsaudit.flows.reviewing import answer, querying
 from oddsaudit.schemas.dictionary import data_dictionary
-from oddsaudit.transforms.synthetic import synthetic_market
-from oddsaudit.warehouse.steps import Steps
-from oddsaudit.warehouse.versions import Shelf
+from oddsaudit.synthetic import synthetic_market
+from oddsaudit.warehouse.versions import Versions
+from oddsaudit.warehouse.workers import Workers
 from oddsaudit.warehouse.workspace import Workspace
 
 QUERIES = re.findall(r"```sql\n(.*?)```", (PROJECT / "docs/queries.md").read_text(), re.DOTALL)
@@ -27,8 +27,8 @@ def test_the_data_dictionary_is_current():
 def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
     results = oddsaudit.demo(workspace=folder)
-    with querying(Shelf(Workspace(folder), "demo"), results.version, None, Steps()) as engine:
-        return results, [answer(engine, query, None) for query in QUERIES]
+    with querying(Versions(Workspace(folder), "demo"), results.version, None, Workers()) as connection:
+        return results, [answer(connection, query, None) for query in QUERIES]
 
 
 def test_the_macros(demo):

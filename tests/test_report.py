@@ -11,10 +11,10 @@ from support import Lab
 
 import oddsaudit
 from oddsaudit.flows.studies import study_of
+from oddsaudit.report.comparing import explain_gap
+from oddsaudit.report.page import render_report
 from oddsaudit.schemas.records import Cause, Changes, Manifest, SeriesChange
-from oddsaudit.warehouse.engine import connect
-from oddsaudit.warehouse.report.comparing import explain_gap
-from oddsaudit.warehouse.report.page import render_report
+from oddsaudit.warehouse.connections import connect
 
 MARKUP = "<script>document.title='ran'</script><img src=x onerror=alert(1)></style></svg>{{ 7*7 }}"
 QUIET_CHROMIUM = [
@@ -35,9 +35,9 @@ def words_of(page, section=None):
 def rendered_again(results, folder, sql="SELECT 1", changes=None, **manifest_keys):
     """The report of a copy of the results, changed by some SQL."""
     manifest = Manifest.model_validate_json(results.report.with_name("manifest.json").read_bytes())
-    with connect(shutil.copyfile(results.database, folder / "copy.duckdb")) as engine:
-        engine.execute(sql)
-        return render_report(engine, study_of(manifest), manifest.model_copy(update=manifest_keys), changes)
+    with connect(shutil.copyfile(results.database, folder / "copy.duckdb")) as connection:
+        connection.execute(sql)
+        return render_report(connection, study_of(manifest), manifest.model_copy(update=manifest_keys), changes)
 
 
 @pytest.fixture(scope="module")

@@ -18,9 +18,9 @@ from oddsaudit import AuditError
 from oddsaudit.flows.studies import shipped
 from oddsaudit.schemas.sources import Parsing
 from oddsaudit.schemas.study import parse_toml, validate_study
-from oddsaudit.transforms.mapping import Shape
+from oddsaudit.sources.tables.mapping import Shape
+from oddsaudit.sources.tables.reading import table_facts
 from oddsaudit.transforms.times import instants, moment
-from oddsaudit.warehouse.readers.tables import table_facts
 
 CLEAN = "question,last,volume,outcome\n007,0.65,1200,yes\nNA,0.31,2.5,no\n"
 EXPECTED = {"007": (0.65, 1200, 1), "NA": (0.31, 2.5, 0)}
@@ -189,8 +189,8 @@ def test_a_year_of_two_digits(cells, keys, expected):
 
 @pytest.mark.parametrize("sql", [None, "SELECT * FROM file"])
 def test_a_late_date_settles_every_batch_of_its_file(tmp_path, monkeypatch, sql):
-    for module in ("structured", "query", "tables"):
-        monkeypatch.setattr(f"oddsaudit.warehouse.readers.{module}.BATCH_ROWS", 2)
+    for module in ("formats.columnar", "query", "reading"):
+        monkeypatch.setattr(f"oddsaudit.sources.tables.{module}.BATCH_ROWS", 2)
     times = ["03/04/2024"] * 4 + ["25/04/2024"] * 2
     pl.DataFrame({"question": list("abcdef"), "time": times, "last": 0.5}).write_ipc(tmp_path / "t.arrow")
     batches = table_facts([tmp_path / "t.arrow"], ["t.arrow"], Shape(Parsing(sql=sql)), tmp_path)

@@ -62,9 +62,11 @@ def arrays(frame, weighting):
 
 def test_the_t_quantile_in_sql():
     freedom = [1, 1.01, 1.5, 2, 3.7, 9, 39, 1e3, 1e9]
-    with duckdb.connect() as engine:
-        engine.execute(interval_macros())
-        found = [value for (value,) in engine.sql(f"SELECT t975(df) FROM unnest({freedom}) AS listed (df)").fetchall()]
+    with duckdb.connect() as connection:
+        connection.execute(interval_macros())
+        found = [
+            value for (value,) in connection.sql(f"SELECT t975(df) FROM unnest({freedom}) AS listed (df)").fetchall()
+        ]
     assert found == approx(stats.t.ppf(0.975, freedom), rel=1e-10)
 
 

@@ -13,7 +13,7 @@ import pytest
 
 from oddsaudit import AuditError
 from oddsaudit.flows.prefect_settings import names_a_server
-from oddsaudit.warehouse.exporting import choose_target
+from oddsaudit.report.exporting import choose_target
 from oddsaudit.warehouse.workspace import Workspace
 
 QUOTES = "question,probability,outcome\na,.2,no\n"

@@ -4,7 +4,7 @@ import pytest
 from test_formats import table
 
 from oddsaudit import AuditError
-from oddsaudit.transforms.mapping import LINE
+from oddsaudit.sources.tables.mapping import LINE
 
 FLAGS = "id,flag,price,size\n1.1,ok,0.50,9.50\n1.10,ok,0.9,10.5\n1.2,ok,0.5,9.5\n"
 

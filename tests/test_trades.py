@@ -16,9 +16,9 @@ def tape(*rows, first="receipt"):
 def any_lake(request, monkeypatch):
     """However the lake happens to be cut up, the answer is the same."""
     if request.param == "a part for each file":
-        monkeypatch.setattr("oddsaudit.warehouse.ingest.LARGE_FILE", 1)
+        monkeypatch.setattr("oddsaudit.sources.bundles.LARGE_FILE", 1)
     elif request.param == "a run for each row":
-        monkeypatch.setattr("oddsaudit.warehouse.lake.RUN_ROWS", 1)
+        monkeypatch.setattr("oddsaudit.warehouse.lake.CHUNK_ROWS", 1)
 
 
 @pytest.mark.parametrize("first", ["trade_id", "receipt", ""])

@@ -55,12 +55,12 @@ def test_a_polymarket_market_tagged_long_after_it_closed_is_found(lab, monkeypat
         venue.markets["1"]["tags"] = [POLITICS]
         assert "1" not in ledger(lab, venue.keys + narrowing)["question"]
         later = int((time.time() + days * DAY) * 1e6)
-        monkeypatch.setattr("oddsaudit.flows.venues.polymarket.now", lambda: later)
+        monkeypatch.setattr("oddsaudit.sources.polymarket.fetching.now", lambda: later)
         assert by_question(ledger(lab, venue.keys + narrowing), "p", "y")["1"] == (0.6, 0)
 
 
 def test_a_list_of_all_manifold_says_nothing_of_a_topic(lab, monkeypatch):
-    monkeypatch.setattr("oddsaudit.flows.venues.manifold.LARGEST_PAGE", 2)
+    monkeypatch.setattr("oddsaudit.sources.manifold.fetching.LARGEST_PAGE", 2)
     with Manifold() as venue:
         top, venue.groups["g"] = 'horizons = ["open+7d"]', list("abcd")
         for day, id in enumerate("abcde", 1):

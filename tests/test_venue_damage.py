@@ -13,12 +13,12 @@ from test_venue_files import kalshi_dump, polymarket_dump
 from venue_servers import Kalshi, Manifold, Polymarket, PredictIt
 from venue_support import preview, quick_retries  # noqa: F401
 
-from oddsaudit.schemas.checks import CheckError
-from oddsaudit.schemas.errors import AuditError
+from oddsaudit.schemas.errors import AuditError, CheckError
 from oddsaudit.schemas.records import Input
 from oddsaudit.schemas.study import validate_study
+from oddsaudit.sources.bundles import bundles_of
 from oddsaudit.warehouse import raw
-from oddsaudit.warehouse.ingest import bundles_of, ingest_bundle
+from oddsaudit.warehouse.ingest import ingest_bundle
 from oddsaudit.warehouse.lake import Part
 from oddsaudit.warehouse.workspace import Workspace
 

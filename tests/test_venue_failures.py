@@ -10,9 +10,10 @@ from venue_servers import CURSORS, Kalshi, Manifold, Polymarket, PredictIt
 from venue_support import lake, ledger, notes, preview, quick_retries, whole_ledger  # noqa: F401
 
 import oddsaudit
-from oddsaudit.flows import http
-from oddsaudit.flows.venues import feed, manifold
 from oddsaudit.schemas.errors import AuditError
+from oddsaudit.sources import http
+from oddsaudit.sources.manifold import fetching as manifold
+from oddsaudit.sources.venues import feed
 
 SCHEDULE = 'set = { scheduled = "2024-03-01T00:00Z" }\n'
 TWO = 'horizons = ["7d", "1d"]'

@@ -8,8 +8,8 @@ from support import at, by_question, one
 from venue_support import lake, ledger, notes, preview, whole_ledger  # noqa: F401
 
 from oddsaudit.schemas.errors import AuditError
-from oddsaudit.warehouse import ingest
-from oddsaudit.warehouse.readers import dumps
+from oddsaudit.sources import bundles as ingest
+from oddsaudit.sources.venues import dumps
 
 SQUARED_ERROR = ((pl.col("p") - pl.col("payout")) ** 2).mean().round(6)
 

@@ -8,8 +8,8 @@ from support import at, by_question, one
 from venue_servers import DAY, Manifold, iso, millis
 from venue_support import lake, ledger, notes, preview, quick_retries, whole_ledger  # noqa: F401
 
-from oddsaudit.flows.venues import manifold as connector
 from oddsaudit.schemas.errors import AuditError
+from oddsaudit.sources.manifold import fetching as connector
 
 OPEN = 'horizons = ["open+7d"]'
 

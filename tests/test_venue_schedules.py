@@ -8,8 +8,8 @@ from support import PROJECT, at, by_question, one
 from venue_servers import Kalshi, iso
 from venue_support import ledger, notes, preview, quick_retries, whole_ledger  # noqa: F401
 
-from oddsaudit.flows.venues import kalshi
 from oddsaudit.schemas.errors import AuditError
+from oddsaudit.sources.kalshi import fetching as kalshi
 
 VOTE, MONTH = "2024-11-05T12:00", 'horizons = ["30d"]'
 # An even chance 30 days before the vote, and a certainty 30 days before the swearing-in.

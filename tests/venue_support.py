@@ -3,13 +3,11 @@
 import polars as pl
 import pytest
 
-from oddsaudit.flows import http
-from oddsaudit.flows.collect import Fetching, collect
-from oddsaudit.flows.studies import load_study
-from oddsaudit.warehouse.catalog import load_catalog
-from oddsaudit.warehouse.ingest import bundles_of, with_lake
-from oddsaudit.warehouse.steps import Steps
-from oddsaudit.warehouse.workspace import Workspace
+from oddsaudit.flows.pipeline import fetch_sources, ingest_sources
+from oddsaudit.flows.request import run_request
+from oddsaudit.flows.steps import Steps
+from oddsaudit.sources import http
+from oddsaudit.warehouse.workers import Workers
 
 
 @pytest.fixture(autouse=True)
@@ -20,7 +18,7 @@ def quick_retries(monkeypatch):
 @pytest.fixture(autouse=True)
 def whole_ledger(monkeypatch):
     """A dry run's sample is then the whole ledger, at a fifth of a run's cost."""
-    monkeypatch.setattr("oddsaudit.flows.pipeline.SAMPLE_PICKS", 10**9)
+    monkeypatch.setattr("oddsaudit.flows.results.SAMPLE_PICKS", 10**9)
 
 
 def preview(lab, keys, top='horizons = ["1d"]', tail="", **options):
@@ -37,13 +35,15 @@ def notes(results, *topics):
 
 def lake(lab, **fetching):
     """The catalog of the study last written, and every quote that its parts hold."""
-    workspace, file, steps = Workspace(lab.workspace), load_study(lab.study_path), Steps()
-    bundles = bundles_of(file.study, collect(workspace, file, Fetching(**{"offline": True} | fetching), steps).inputs)
-    catalog = with_lake(workspace, bundles, steps, lambda: load_catalog(workspace, file.study, bundles))
+    request = run_request(str(lab.study_path), str(lab.workspace), **{"offline": True} | fetching)
+    steps = Steps(request.workspace, request.file.study, Workers())
+    with request.fetchers(steps.workers) as fetchers:
+        fetch_sources(fetchers, steps)
+        catalog = ingest_sources(fetchers, steps).catalog
     quotes = [pl.DataFrame(schema={"question": pl.String, "time": pl.Int64})]
-    for run in catalog.runs:
-        index = catalog.index[run.index_rows]
+    for chunk in catalog.chunks:
+        index = catalog.index[chunk.index_rows]
         owners = index.select(pl.col("question_id").repeat_by(pl.col("stop") - pl.col("start")).explode()).to_series()
-        quotes.append(run.part.read(run.name).with_columns(question=catalog.ids["question"].gather(owners)))
+        quotes.append(chunk.read().with_columns(question=catalog.ids["question"].gather(owners)))
     rows = pl.concat(quotes, how="diagonal").drop("file", "line", strict=False)
     return catalog, rows.sort(rows.columns)

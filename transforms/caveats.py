@@ -7,8 +7,9 @@ from oddsaudit.schemas.records import Note
 from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.units import DAY, STATUSES
 from oddsaudit.transforms.display import counted
-from oddsaudit.transforms.ledger import SCORED, Ledger
+from oddsaudit.transforms.ledger import Ledger
 from oddsaudit.transforms.questions import ID
+from oddsaudit.transforms.statuses import SCORED
 from oddsaudit.transforms.times import is_bare_date
 
 MENDS = {
@@ -23,6 +24,10 @@ MENDS = {
 
 def status_counts(ledger: Ledger) -> pl.DataFrame:
     return ledger.rows.group_by("series", "status").len("rows").sort("series", "status")
+
+
+def status_totals(ledger: Ledger) -> dict[str, int]:
+    return dict(ledger.rows["status"].value_counts().sort("status", descending=True).rows())
 
 
 def refuse_without_pairs(ledger: Ledger, study: Study) -> None:

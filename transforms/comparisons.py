@@ -11,10 +11,10 @@ import polars as pl
 from oddsaudit.schemas.errors import AuditError, nearest
 from oddsaudit.schemas.study import Comparison, Study
 from oddsaudit.schemas.units import CERTAIN
-from oddsaudit.transforms.ledger import SCORED, Ledger
-from oddsaudit.transforms.picks import Integers
+from oddsaudit.transforms.arrays import Integers
+from oddsaudit.transforms.ledger import Ledger
 from oddsaudit.transforms.questions import ID
-from oddsaudit.transforms.sides import PRICED
+from oddsaudit.transforms.statuses import PRICED, SCORED
 
 MOST_TO_COMPARE_ALL = 20
 

@@ -2,7 +2,8 @@
 
 import polars as pl
 
-from oddsaudit.schemas.checks import check
+from oddsaudit.schemas.checks import validate
+from oddsaudit.schemas.published import schema_of
 from oddsaudit.schemas.tables import TABLES
 from oddsaudit.schemas.units import WEIGHTINGS
 from oddsaudit.transforms.ledger import Ledger
@@ -19,4 +20,4 @@ def finish_table(name: str, frames: list[pl.DataFrame], ledger: Ledger) -> pl.Da
     )
     if table.key:
         frame = frame.sort(pl.col(key).cast(pl.Enum(orders[key])) if key in orders else key for key in table.key)
-    return check(frame, f"the table {name}", table.columns, key=table.key)
+    return validate(schema_of(name), frame)

@@ -9,7 +9,7 @@ from oddsaudit.schemas.records import Note
 from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.units import PERIODS
 from oddsaudit.transforms.cells import ID_SEPARATOR, compound
-from oddsaudit.transforms.mapping import plain
+from oddsaudit.transforms.names import plain
 from oddsaudit.transforms.overrides import column_called
 from oddsaudit.transforms.sides import event_numbers
 from oddsaudit.transforms.times import wall_clock

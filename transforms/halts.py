@@ -13,9 +13,9 @@ from oddsaudit.schemas.horizons import Horizon
 from oddsaudit.schemas.records import Note
 from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.units import DAY, HOUR, NEVER
-from oddsaudit.transforms.cutoffs import max_age
-from oddsaudit.transforms.picks import Integers
+from oddsaudit.transforms.arrays import Integers
 from oddsaudit.transforms.plan import Plan
+from oddsaudit.transforms.prices import max_age
 from oddsaudit.transforms.questions import ID
 
 STOPPED_SHARE, STOPPED_DAYS = 0.05, 10

@@ -9,7 +9,8 @@ from oddsaudit.schemas.horizons import Horizon
 from oddsaudit.schemas.records import Note
 from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.units import CERTAIN, MINUTE
-from oddsaudit.transforms.ledger import SCORED, Ledger
+from oddsaudit.transforms.ledger import Ledger
+from oddsaudit.transforms.statuses import SCORED
 from oddsaudit.transforms.times import SECOND, moment
 
 CLOSED_SHARE = 0.01  # of a source's resolved questions; fewer cannot move its figures much

@@ -10,7 +10,7 @@ from oddsaudit.schemas.sources import Parsing
 from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.units import QUESTION_TEXTS
 from oddsaudit.transforms import cells
-from oddsaudit.transforms.mapping import RESERVED, extra_name, plain
+from oddsaudit.transforms.names import RESERVED, extra_name, plain
 from oddsaudit.transforms.questions import ID
 from oddsaudit.transforms.spelling import as_numbers, folded, one_spelling
 from oddsaudit.transforms.times import one_instant

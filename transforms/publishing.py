@@ -5,14 +5,16 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
+from oddsaudit.schemas.checks import validate
 from oddsaudit.schemas.columns import INSTANT
+from oddsaudit.schemas.published import PUBLISHED_LEDGER
 from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.tables import LEDGER
 from oddsaudit.schemas.units import CERTAIN, HOUR, QUESTION_TEXTS, VOLUME_UNIT
+from oddsaudit.transforms.arrays import stably_by
 from oddsaudit.transforms.ledger import Ledger
 from oddsaudit.transforms.overrides import extra_columns
 from oddsaudit.transforms.questions import ID
-from oddsaudit.transforms.runs import stably_by
 
 BATCH_ROWS = 4 * 122_880  # whole row groups of DuckDB
 
@@ -74,4 +76,4 @@ def published_rows(ledger: Ledger, rows: pl.DataFrame, study: Study, files: list
         wide = wide.with_columns(
             pl.col("reason").cast(pl.String).fill_null(ledger.questions["reason"].gather(rows[ID]))
         )
-    return wide.select(*LEDGER.columns, *extra_columns(ledger.questions))
+    return validate(PUBLISHED_LEDGER, wide.select(*LEDGER.columns, *extra_columns(ledger.questions)))

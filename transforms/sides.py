@@ -7,11 +7,11 @@ from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.units import CERTAIN
 from oddsaudit.transforms.questions import ID
+from oddsaudit.transforms.statuses import PRICED
 
 EVENT = ("namespace", "event")
 # A source is taken to list every answer when nearly all of its resolved events have exactly one YES.
 ONE_WINNER_SHARE, EVENTS_TO_JUDGE_BY = 0.95, 5
-PRICED = pl.col("status").is_in(["scored", "pending"])
 
 
 def event_numbers(questions: pl.DataFrame) -> pl.Series:
@@ -52,13 +52,13 @@ def answers_covered(questions: pl.DataFrame, event: pl.Series, study: Study) -> 
     return events.filter(pl.col("source").is_in(covering)).select("event", "answers", "winners", "resolved")
 
 
-def adjust_sides(block: pl.DataFrame, questions: pl.DataFrame, study: Study) -> pl.DataFrame:
+def adjust_sides(ledger_rows: pl.DataFrame, questions: pl.DataFrame, study: Study) -> pl.DataFrame:
     """Fill in a missing side of two as 1 - p, then rescale fully priced events to sum to 1, as the study asks."""
     if not (study.rescale_sides or study.fill_missing_side):
-        return block
+        return ledger_rows
     event = event_numbers(questions)
     covered = answers_covered(questions, event, study)
-    rows = block.with_columns(event=event.gather(block[ID])).join(
+    rows = ledger_rows.with_columns(event=event.gather(ledger_rows[ID])).join(
         covered, on="event", how="left", maintain_order="left"
     )
     within, quoted = ("series", "event"), pl.col("source").is_not_null()
@@ -93,4 +93,4 @@ def adjust_sides(block: pl.DataFrame, questions: pl.DataFrame, study: Study) -> 
             pl.when(rescales).then(rescaled).otherwise("p").cast(pl.Int32).alias("p"),
             pl.when(rescales).then(pl.lit("rescaled", ADJUSTMENT)).otherwise("adjustment").alias("adjustment"),
         )
-    return rows.select(block.columns)
+    return rows.select(ledger_rows.columns)

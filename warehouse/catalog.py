@@ -11,36 +11,41 @@ import polars as pl
 from oddsaudit.schemas.columns import Column
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.horizons import GIVEN
-from oddsaudit.schemas.records import Counts, Note
+from oddsaudit.schemas.records import Counts, Note, Provenance
 from oddsaudit.schemas.stages import QUESTIONS, REJECTS, RESOLUTIONS, empty
 from oddsaudit.schemas.study import Study
 from oddsaudit.transforms.overrides import apply_overrides, columns_named, labels_named
-from oddsaudit.transforms.plan import number_questions
 from oddsaudit.transforms.questions import (
     ID,
     QUESTIONS_TABLE,
-    QUOTES_TABLE,
-    VENUE,
     describe_questions,
+    number_questions,
     refuse_two_titles,
     resolve_questions,
 )
-from oddsaudit.transforms.runs import INDEX, SERIES_KEYS
 from oddsaudit.transforms.spelling import one_spelling
+from oddsaudit.warehouse.chunks import INDEX, TIMELINE_KEYS
 from oddsaudit.warehouse.ingest import Bundle
 from oddsaudit.warehouse.lake import Part
-from oddsaudit.warehouse.steps import worker_pool
+from oddsaudit.warehouse.workers import thread_pool
 from oddsaudit.warehouse.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Run:
+class Chunk:
     """A sorted file of quotes, and where its index lies within the catalog's."""
 
     part: Part
     name: str
     first_input: int
     index_rows: slice
+
+    @property
+    def checksum(self) -> str:
+        return self.part.summary.checksums[self.name]
+
+    def read(self) -> pl.DataFrame:
+        return self.part.read(self.name)
 
 
 @dataclass(frozen=True)
@@ -52,10 +57,22 @@ class Catalog:
     facts: pl.DataFrame
     resolutions: pl.DataFrame
     rejects: pl.DataFrame
-    runs: list[Run]
+    chunks: list[Chunk]
     files: list[str]
     source_of_file: pl.Series
     counts: dict[str, Counts]
+
+
+@dataclass(frozen=True)
+class Lake:
+    """A run's parts of the lake, with all that they say of each question merged into one row."""
+
+    provenance: Provenance
+    parts: list[str]
+    catalog: Catalog
+    questions: pl.DataFrame
+    doubts: list[Note]  # where the inputs disagree
+    overridden: list[int]  # how many questions each override matched
 
 
 def load_catalog(workspace: Workspace, study: Study, bundles: Sequence[Bundle]) -> Catalog:
@@ -69,7 +86,7 @@ def load_catalog(workspace: Workspace, study: Study, bundles: Sequence[Bundle]) 
             part.read(name, coded).with_columns(
                 pl.col("file") + bundle.first_input,
                 source=pl.lit(bundle.source, pl.UInt16),
-                precedence=pl.lit(_precedence(bundle), pl.UInt8),
+                precedence=pl.lit(bundle.precedence, pl.UInt8),
             )
             for bundle, part in parts
             if part.has(name)
@@ -79,19 +96,19 @@ def load_catalog(workspace: Workspace, study: Study, bundles: Sequence[Bundle]) 
 
     def read_index(job: tuple[Bundle, Part, int]) -> pl.DataFrame:
         bundle, part, number = job
-        return part.read(f"index-{number}", SERIES_KEYS).with_columns(source=pl.lit(bundle.source, pl.UInt16))
+        return part.read(f"index-{number}", TIMELINE_KEYS).with_columns(source=pl.lit(bundle.source, pl.UInt16))
 
-    jobs = [(bundle, part, number) for bundle, part in parts for number in range(part.summary.runs)]
-    with worker_pool() as pool:
+    jobs = [(bundle, part, number) for bundle, part in parts for number in range(part.summary.chunks)]
+    with thread_pool() as pool:
         small = [pool.submit(gather, *table) for table in (("questions", QUESTIONS), ("resolutions", RESOLUTIONS))]
         indexes = list(pool.map(read_index, jobs))
         small_frames = [future.result() for future in small]
     starts = [0, *accumulate(map(len, indexes))]
-    runs = [
-        Run(part, f"quotes-{number}", bundle.first_input, slice(*rows))
+    chunks = [
+        Chunk(part, f"quotes-{number}", bundle.first_input, slice(*rows))
         for (bundle, part, number), rows in zip(jobs, pairwise(starts), strict=True)
     ]
-    no_index = pl.DataFrame(schema=INDEX).cast(dict.fromkeys(SERIES_KEYS, pl.Categorical)).with_columns(no_source)
+    no_index = pl.DataFrame(schema=INDEX).cast(dict.fromkeys(TIMELINE_KEYS, pl.Categorical)).with_columns(no_source)
 
     ids, (index, facts, resolutions) = number_questions([pl.concat([no_index, *indexes]), *small_frames], study)
     counts = {source.name: Counts() for source in study.sources}
@@ -99,24 +116,23 @@ def load_catalog(workspace: Workspace, study: Study, bundles: Sequence[Bundle]) 
         counts[study.sources[bundle.source].name] += part.summary.counts
     files = [member.name for bundle in bundles for member in bundle.inputs]
     source_of_file = pl.Series([bundle.source for bundle in bundles for _ in bundle.inputs], dtype=pl.UInt16)
-    catalog = Catalog(ids, index, facts, resolutions, gather("rejects", REJECTS), runs, files, source_of_file, counts)
+    catalog = Catalog(ids, index, facts, resolutions, gather("rejects", REJECTS), chunks, files, source_of_file, counts)
     _refuse_tables_that_miss(study, catalog)
     return catalog
 
 
-def settle_questions(study: Study, catalog: Catalog, as_of: int) -> tuple[pl.DataFrame, list[Note], list[int]]:
-    """The questions with their outcomes, what is doubtful about them, and how many each override matched."""
+def open_lake(
+    workspace: Workspace, study: Study, provenance: Provenance, bundles: Sequence[Bundle], earlier: Lake | None = None
+) -> Lake:
+    catalog = load_catalog(workspace, study, bundles)
     facts = catalog.facts.with_columns(
         one_spelling(labels) for labels in catalog.facts if labels.name in labels_named(study)
     )
     refuse_two_titles(catalog.ids, facts, study)
     questions, doubts = describe_questions(catalog.ids, facts, columns_named(study))
     questions, resolutions, overridden = apply_overrides(questions, catalog.resolutions, study)
-    return resolve_questions(questions, resolutions, as_of), doubts, overridden
-
-
-def _precedence(bundle: Bundle) -> int:
-    return VENUE if bundle.kind != "table" else QUOTES_TABLE if bundle.shape.has_quotes else QUESTIONS_TABLE
+    questions = resolve_questions(questions, resolutions, provenance.now)
+    return Lake(provenance, [bundle.key for bundle in bundles], catalog, questions, doubts, overridden)
 
 
 def _refuse_unused_mappings(study: Study, parts: list[tuple[Bundle, Part]]) -> None:

@@ -11,14 +11,14 @@ import duckdb
 import polars as pl
 
 from oddsaudit.schemas.addresses import host_and_file
-from oddsaudit.schemas.checks import CheckError
+from oddsaudit.schemas.errors import CheckError
 from oddsaudit.schemas.records import Cause, Changes, SeriesChange
 from oddsaudit.schemas.tables import LEDGER, SERIES
 from oddsaudit.schemas.units import QUESTION_TEXTS
 from oddsaudit.transforms.causes import ADDED, REMOVED, RULE, attribute
 from oddsaudit.transforms.display import question_name
+from oddsaudit.warehouse.connections import fetch, quoted, sql
 from oddsaudit.warehouse.database import attach
-from oddsaudit.warehouse.engine import fetch, quoted, sql
 
 STATE = ("status", "p", "y", "outcome", "cutoff", "quoted_at", "spread", "adjustment")
 FIGURES = ("n", "bias_pp", "brier")
@@ -42,15 +42,15 @@ class _Side:
     halts: list[str]  # the notes that give each halting source's wait
 
     @classmethod
-    def read(cls, engine: duckdb.DuckDBPyConnection, name: str) -> "_Side":
-        series = fetch(engine, f"FROM {name}.status_counts").select(SERIES).unique(maintain_order=True)
-        bias = fetch(engine, f"FROM {name}.bias").filter(weighting="equal").select(*SERIES, *FIGURES)
+    def read(cls, connection: duckdb.DuckDBPyConnection, name: str) -> "_Side":
+        series = fetch(connection, f"FROM {name}.status_counts").select(SERIES).unique(maintain_order=True)
+        bias = fetch(connection, f"FROM {name}.bias").filter(weighting="equal").select(*SERIES, *FIGURES)
         return cls(
-            dict(engine.execute(f"FROM {name}.manifest").fetchall()),
+            dict(connection.execute(f"FROM {name}.manifest").fetchall()),
             series.join(bias, on=SERIES, how="left", maintain_order="left").with_columns(pl.col("n").fill_null(0)),
-            {column: kind for column, kind, *_ in engine.execute(f"DESCRIBE {name}.ledger").fetchall()},
-            fetch(engine, f"SELECT count(*) FROM {name}.rejects").item(),
-            fetch(engine, f"FROM {name}.notes").filter(topic="halts")["text"].to_list(),
+            {column: kind for column, kind, *_ in connection.execute(f"DESCRIBE {name}.ledger").fetchall()},
+            fetch(connection, f"SELECT count(*) FROM {name}.rejects").item(),
+            fetch(connection, f"FROM {name}.notes").filter(topic="halts")["text"].to_list(),
         )
 
     @property
@@ -65,14 +65,14 @@ class _Side:
         return {member["receipt"]["sha256"] for member in json.loads(self.manifest["inputs"])}
 
 
-def compare_versions(engine: duckdb.DuckDBPyConnection, earlier: Path) -> Difference:
-    """From an earlier version's database to the one that the engine has attached as `results`."""
-    attach(engine, earlier, "earlier")
+def compare_versions(connection: duckdb.DuckDBPyConnection, earlier: Path) -> Difference:
+    """From an earlier version's database to the one that the connection has attached as `results`."""
+    attach(connection, earlier, "earlier")
     try:
-        old, new = _Side.read(engine, "earlier"), _Side.read(engine, "results")
-        changed = _changed_rows(engine, old, new)
+        old, new = _Side.read(connection, "earlier"), _Side.read(connection, "results")
+        changed = _changed_rows(connection, old, new)
     finally:
-        engine.execute("DETACH earlier")
+        connection.execute("DETACH earlier")
     before, after = (
         side.figures.select(*SERIES, pl.col(FIGURES).name.suffix(suffix))
         for side, suffix in ((old, "_before"), (new, "_after"))
@@ -89,25 +89,25 @@ def compare_versions(engine: duckdb.DuckDBPyConnection, earlier: Path) -> Differ
     return Difference(changes, questions)
 
 
-def _changed_rows(engine: duckdb.DuckDBPyConnection, old: _Side, new: _Side) -> pl.DataFrame:
+def _changed_rows(connection: duckdb.DuckDBPyConnection, old: _Side, new: _Side) -> pl.DataFrame:
     extras = [
         name for name, kind in new.columns.items() if old.columns.get(name) == kind and name not in LEDGER.columns
     ]
     description = f"hash({', '.join(map(quoted, (*QUESTION_TEXTS, *extras)))})"
     shared = old.figures.join(new.figures, on=SERIES).select(SERIES)
-    engine.register("shared_series", shared.to_arrow())
+    connection.register("shared_series", shared.to_arrow())
     # A series that only one version has is described whole, not question by question.
     alike = len(shared) == len(old.figures) == len(new.figures)
     within = "" if alike else f"SEMI JOIN shared_series USING ({', '.join(SERIES)})" if len(shared) else "WHERE false"
     for view, database in (("old_rows", "earlier"), ("new_rows", "results")):
-        engine.execute(f"""
+        connection.execute(f"""
             CREATE OR REPLACE TEMP VIEW {view} AS
             SELECT rowid AS place, {", ".join(LEDGER.key)}, title, side, {description} AS description,
                 struct_pack({", ".join(STATE)}) AS state,
                 hash({", ".join((*LEDGER.key, *STATE))}, description) AS fingerprint
             FROM {database}.ledger {within}
         """)
-    return fetch(engine, sql("changed_rows")).with_columns(name=question_name())
+    return fetch(connection, sql("changed_rows")).with_columns(name=question_name())
 
 
 def _series_changes(figures: pl.DataFrame, questions: pl.DataFrame, rules_changed: bool) -> list[SeriesChange]:

@@ -1,39 +1,62 @@
-"""The lake: immutable Parquet, one folder (a part) for each bundle of raw files and way of parsing them."""
+"""The lake: immutable Parquet, a part for each bundle of raw files and way of parsing them."""
 
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import wraps
 from pathlib import Path
-from typing import cast
+from typing import ParamSpec, cast
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import xxhash
-from pydantic import ValidationError
+from pydantic import ConfigDict, Field, ValidationError
 
-from oddsaudit.schemas.checks import CheckError, check
-from oddsaudit.schemas.errors import AuditError
+from oddsaudit.schemas.checks import validate
+from oddsaudit.schemas.errors import AuditError, CheckError
+from oddsaudit.schemas.lake import LAKE
 from oddsaudit.schemas.records import Counts, Record
-from oddsaudit.schemas.stages import QUESTIONS, QUOTES, REJECTS, RESOLUTIONS, Facts
+from oddsaudit.schemas.stages import Facts
 from oddsaudit.schemas.units import PRICES
-from oddsaudit.transforms.runs import sort_run
-from oddsaudit.warehouse.steps import one_ahead
+from oddsaudit.warehouse.chunks import sort_chunk
+from oddsaudit.warehouse.workers import Result, one_ahead
 from oddsaudit.warehouse.workspace import Workspace, move_into_place
 
-RUN_ROWS = 3_000_000  # the most that is ever sorted or searched at once, which is what bounds memory
+Arguments = ParamSpec("Arguments")
+CHUNK_ROWS = 3_000_000  # the most that is ever sorted or searched at once, which is what bounds memory
 SUMMARY = "part.json"
+STORED_TIMELINE = "series"  # as workspace format 1 has it, which also calls the chunks `runs`
 
 
 class DamagedPartError(AuditError):
     """A lake file is not what was written. Its part has been removed, to be rebuilt from raw/."""
 
 
+def again_after_damage(work: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Repeat some work that fills the lake and reads it, until no part is damaged. Each part is rebuilt once."""
+
+    @wraps(work)
+    def repeated(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        rebuilt: set[str] = set()
+        while True:
+            try:
+                return work(*args, **kwargs)
+            except DamagedPartError as damage:
+                if str(damage) in rebuilt:
+                    raise
+                rebuilt.add(str(damage))
+
+    return repeated
+
+
 class Summary(Record):
+    model_config = ConfigDict(serialize_by_alias=True)
+
     counts: Counts
     roles: list[str]
-    runs: int
+    chunks: int = Field(alias="runs")
     has_volume: bool
     checksums: dict[str, str]
     seal: str = ""
@@ -68,8 +91,8 @@ class Part:
     def read(self, name: str, coded: Sequence[str] = ()) -> pl.DataFrame:
         """One of the part's files, with the `coded` columns as Categorical."""
         file = pq.ParquetFile(pa.BufferReader(self.checked(name)))
-        # `series` is there for SQL; the index has the same in less.
-        table = file.read([column for column in file.schema.names if column != "series"], use_threads=False)
+        # Each row's timeline is there for SQL; the index has the same in less.
+        table = file.read([column for column in file.schema.names if column != STORED_TIMELINE], use_threads=False)
         return cast(pl.DataFrame, pl.from_arrow(table)).cast(dict.fromkeys(coded, pl.Categorical))
 
     def checked(self, name: str) -> pa.Buffer:
@@ -98,7 +121,7 @@ def write_part(workspace: Workspace, key: str, batches: Iterable[Facts]) -> Part
 class _Writer:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.counts, self.roles, self.runs, self.has_volume = Counts(), set[str](), 0, False
+        self.counts, self.roles, self.chunks, self.has_volume = Counts(), set[str](), 0, False
         self.checksums: dict[str, str] = {}
         self.quotes: list[pl.DataFrame] = []
         self.small: dict[str, list[pl.DataFrame]] = {"questions": [], "resolutions": [], "rejects": []}
@@ -110,46 +133,47 @@ class _Writer:
             frames += [frame] if len(frame := getattr(facts, name)) else []
             if len(frames) > 8 and name != "rejects":
                 frames[:] = [_distinct(frames)]
-        for quotes in facts.quotes.iter_slices(RUN_ROWS):
-            if sum(map(len, self.quotes)) + len(quotes) > RUN_ROWS:
-                self._write_run()
+        for quotes in facts.quotes.iter_slices(CHUNK_ROWS):
+            if sum(map(len, self.quotes)) + len(quotes) > CHUNK_ROWS:
+                self._write_chunk()
             self.quotes.append(quotes)
 
     def finish(self) -> Summary:
         if self.quotes:
-            self._write_run()
-        for (name, frames), columns in zip(self.small.items(), (QUESTIONS, RESOLUTIONS, REJECTS), strict=True):
+            self._write_chunk()
+        for name, frames in self.small.items():
             if frames:
                 frame = pl.concat(frames) if name == "rejects" else _distinct(frames)
-                self._write(name, check(frame, f"the lake's {name}", columns), compression="zstd")
+                self._write(name, validate(LAKE[name], frame), compression="zstd")
         if not self.counts.reconcile():
             raise CheckError("the lake", f"the rows do not add up ({self.counts})")
         return Summary(
             counts=self.counts,
             roles=sorted(self.roles),
-            runs=self.runs,
+            runs=self.chunks,
             has_volume=self.has_volume,
             checksums=self.checksums,
         )
 
-    def _write_run(self) -> None:
+    def _write_chunk(self) -> None:
         quotes, self.quotes = pl.concat(self.quotes, how="diagonal"), []
         read = len(quotes)
-        rows, index = sort_run(quotes)
+        rows, index = sort_chunk(quotes)
         del quotes
         self.counts += Counts(stored=len(rows), duplicates=read - len(rows))
         self.has_volume |= "volume" in rows.columns
-        check(rows, "the lake's quotes", QUOTES)
+        validate(LAKE["quotes"], rows)
+        rows = rows.rename({"timeline": STORED_TIMELINE})
         coded = [name for name in rows.columns if name in (*PRICES, "file")]
         deltas = {name: "DELTA_BINARY_PACKED" for name in rows.columns if name not in coded}
         # These encodings take about nine bytes a quote; a compressor on top would cost more time than it saves.
-        self._write(f"quotes-{self.runs}", rows, compression="none", use_dictionary=coded, column_encoding=deltas)
-        self._write(f"index-{self.runs}", index, compression="none", use_dictionary=["forecaster", "label"])
-        self.runs += 1
+        self._write(f"quotes-{self.chunks}", rows, compression="none", use_dictionary=coded, column_encoding=deltas)
+        self._write(f"index-{self.chunks}", index, compression="none", use_dictionary=["forecaster", "label"])
+        self.chunks += 1
 
     def _write(self, name: str, frame: pl.DataFrame, **encoding: object) -> None:
         sink = pa.BufferOutputStream()
-        pq.write_table(frame.to_arrow(), sink, row_group_size=RUN_ROWS, write_statistics=False, **encoding)
+        pq.write_table(frame.to_arrow(), sink, row_group_size=CHUNK_ROWS, write_statistics=False, **encoding)
         content = sink.getvalue()
         self.checksums[name] = xxhash.xxh3_64_hexdigest(content)
         (self.folder / f"{name}.parquet").write_bytes(content)

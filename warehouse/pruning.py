@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from oddsaudit.warehouse.versions import Shelf
+from oddsaudit.warehouse.versions import Versions
 from oddsaudit.warehouse.workspace import Workspace
 
 
@@ -26,19 +26,23 @@ def note_parts_in_use(workspace: Workspace, study: str, parts: list[str]) -> Non
     workspace.write(workspace.cache / "parts" / study, "\n".join(parts).encode(), durable=False)
 
 
-def find_surplus(shelf: Shelf, keep: int) -> Surplus:
+def find_surplus(published: Versions, keep: int) -> Surplus:
     """The study's versions but for the latest and the `keep` newest, and the parts that no study would then use."""
-    workspace = shelf.workspace
-    newest_first = list(dict.fromkeys(entry.version for entry in reversed(shelf.log())))
-    old = set(newest_first[keep:]) - {shelf.find()}
+    workspace = published.workspace
+    newest_first = list(dict.fromkeys(entry.version for entry in reversed(published.log())))
+    old = set(newest_first[keep:]) - {published.find()}
     used = {part for path in workspace.cache.glob("parts/*") for part in path.read_text(errors="replace").split()}
     for log in workspace.root.glob("reports/*/log.jsonl"):
-        other = Shelf(workspace, log.parent.name)
-        for version in other.held() - (old if other == shelf else set()):
+        other = Versions(workspace, log.parent.name)
+        for version in other.held() - (old if other == published else set()):
             used.update(other.manifest(version).parts)
     parts = [part for part in workspace.lake.glob("*") if re.fullmatch("[0-9a-f]{32}", part.name)]
     return Surplus(
-        [shelf.folder / version for version in newest_first if version in old and (shelf.folder / version).is_dir()],
+        [
+            published.folder / version
+            for version in newest_first
+            if version in old and (published.folder / version).is_dir()
+        ],
         sorted(part for part in parts if part.name not in used),
     )
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import polars as pl
 
 from oddsaudit.transforms.finishing import finish_table
-from oddsaudit.transforms.ledger import SCORED
 from oddsaudit.transforms.publishing import published_batches
+from oddsaudit.transforms.statuses import SCORED
 from oddsaudit.warehouse.analysis import Analysis
 from oddsaudit.warehouse.database import StoredTables
 

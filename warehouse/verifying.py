@@ -9,30 +9,30 @@ import polars as pl
 from oddsaudit.schemas.records import Manifest
 from oddsaudit.transforms.publishing import BATCH_ROWS, published_batches
 from oddsaudit.warehouse.analysis import Analysis
+from oddsaudit.warehouse.connections import fetch, quoted
 from oddsaudit.warehouse.database import reading
-from oddsaudit.warehouse.engine import fetch, quoted
 from oddsaudit.warehouse.raw import blob_path, is_intact, sha256_of
-from oddsaudit.warehouse.steps import worker_pool
-from oddsaudit.warehouse.versions import MANIFEST, Shelf
+from oddsaudit.warehouse.versions import MANIFEST, Versions
+from oddsaudit.warehouse.workers import thread_pool
 
 RECORD_OF_THE_RUN = ("history", "manifest")
 # Another processor's exp and log may differ in their last digits.
 TOLERANCE = 1e-9
 
 
-def altered_files(shelf: Shelf, version: str, manifest: Manifest) -> Iterator[str]:
-    logged = [entry.manifest_sha256 for entry in shelf.log() if entry.version == version][-1]
+def altered_files(published: Versions, version: str, manifest: Manifest) -> Iterator[str]:
+    logged = [entry.manifest_sha256 for entry in published.log() if entry.version == version][-1]
     for name, expected in {MANIFEST: logged, **manifest.files}.items():
-        if sha256_of(shelf.folder / version / name) != expected:
-            yield f"{shelf.folder / version / name} was edited or damaged after it was published."
+        if sha256_of(published.folder / version / name) != expected:
+            yield f"{published.folder / version / name} was edited or damaged after it was published."
 
 
-def altered_inputs(shelf: Shelf, manifest: Manifest) -> list[str]:
+def altered_inputs(published: Versions, manifest: Manifest) -> list[str]:
     names = {member.receipt.sha256: member.name for member in manifest.inputs}
-    with worker_pool() as pool:
-        intact = list(pool.map(lambda digest: is_intact(shelf.workspace, digest), names))
+    with thread_pool() as pool:
+        intact = list(pool.map(lambda digest: is_intact(published.workspace, digest), names))
     return [
-        f"{blob_path(shelf.workspace, digest)}, the archived copy of {name}, is missing, edited or damaged."
+        f"{blob_path(published.workspace, digest)}, the archived copy of {name}, is missing, edited or damaged."
         for (digest, name), sound in zip(names.items(), intact, strict=True)
         if not sound
     ]
@@ -40,10 +40,10 @@ def altered_inputs(shelf: Shelf, manifest: Manifest) -> list[str]:
 
 def differing_tables(database: Path, rebuilt: Analysis, tables: Mapping[str, pl.DataFrame]) -> dict[str, str]:
     """How each table that differs does so. `tables` are the rebuild's, but for its ledger."""
-    with reading(database) as engine:
+    with reading(database) as connection:
         listed = "SELECT table_name FROM duckdb_tables() WHERE database_name = 'results' ORDER BY table_name"
-        stored = fetch(engine, listed).to_series().to_list()
-        found = {"ledger": _ledger_difference(engine, rebuilt)}
+        stored = fetch(connection, listed).to_series().to_list()
+        found = {"ledger": _ledger_difference(connection, rebuilt)}
         for name in dict.fromkeys([*tables, *stored]):
             if name in ("ledger", *RECORD_OF_THE_RUN):
                 continue
@@ -52,16 +52,16 @@ def differing_tables(database: Path, rebuilt: Analysis, tables: Mapping[str, pl.
             elif name not in tables:
                 found[name] = "the version has this table, and the rebuild does not."
             else:
-                old, new = fetch(engine, f"FROM {quoted(name)}"), tables[name]
+                old, new = fetch(connection, f"FROM {quoted(name)}"), tables[name]
                 found[name] = f"{_other_value(old, new)} {_other_columns(old, new)}".strip()
     return {name: difference for name, difference in found.items() if difference}
 
 
-def _ledger_difference(engine: duckdb.DuckDBPyConnection, rebuilt: Analysis) -> str:
-    rows, columns = _other_count(fetch(engine, "SELECT count(*) FROM ledger").item(), len(rebuilt.ledger.rows)), ""
+def _ledger_difference(connection: duckdb.DuckDBPyConnection, rebuilt: Analysis) -> str:
+    rows, columns = _other_count(fetch(connection, "SELECT count(*) FROM ledger").item(), len(rebuilt.ledger.rows)), ""
     for number, batch in enumerate(published_batches(rebuilt.ledger, rebuilt.study, rebuilt.files)):
         query = f"FROM ledger WHERE rowid >= {number * BATCH_ROWS} AND rowid < {(number + 1) * BATCH_ROWS}"
-        old, new = fetch(engine, query), batch.cast({pl.Enum: pl.String})
+        old, new = fetch(connection, query), batch.cast({pl.Enum: pl.String})
         columns = _other_columns(old, new)
         if rows := rows or _other_value(old, new):
             break

@@ -20,7 +20,7 @@ LATEST = {"latest.html": REPORT, "latest.duckdb": DATABASE}
 
 
 @dataclass(frozen=True)
-class Shelf:
+class Versions:
     """Everything published for one study. A version exists once the log names it, and not before."""
 
     workspace: Workspace
@@ -102,13 +102,13 @@ class Shelf:
         ]
         return pl.DataFrame(rows, schema=TABLES["history"].empty().schema)
 
-    def shelve(self, draft: Path, version: str) -> None:
+    def store(self, draft: Path, version: str) -> None:
         # A folder that the log does not name was left by a killed run.
         shutil.rmtree(self.folder / version, ignore_errors=True)
         move_into_place(draft, self.folder / version)
 
     def publish(self, version: str, as_of: datetime, moves_latest: bool, headline: pl.DataFrame | None) -> bool:
-        """Log a shelved version, unless that would say nothing new. `headline` comes with one that was just built."""
+        """Log a stored version, unless that would say nothing new. `headline` comes with one that was just built."""
         is_news = headline is not None or (moves_latest and version != self.latest())
         if is_news:
             entry = Publication(

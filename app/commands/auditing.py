@@ -9,24 +9,24 @@ import typer
 from oddsaudit.commands import options
 
 if TYPE_CHECKING:
-    from oddsaudit.warehouse.versions import Shelf
+    from oddsaudit.warehouse.versions import Versions
 
 NamedVersion = Annotated[str | None, typer.Argument(help="A version's name, or its start.", show_default=False)]
 
 
-def shelf_of(study: str, workspace: Path | None) -> "Shelf":
+def versions_of(study: str, workspace: Path | None) -> "Versions":
     from oddsaudit.flows.studies import study_name
-    from oddsaudit.warehouse.versions import Shelf
+    from oddsaudit.warehouse.versions import Versions
     from oddsaudit.warehouse.workspace import Workspace
 
-    return Shelf(Workspace.at(workspace), study_name(study))
+    return Versions(Workspace.at(workspace), study_name(study))
 
 
 def versions(study: options.Study, workspace: options.Workspace = None, json: options.Json = False) -> None:
     """List a study's reports with their headline figures."""
     from oddsaudit.commands.records import show_versions
 
-    show_versions(shelf_of(study, workspace), json)
+    show_versions(versions_of(study, workspace), json)
 
 
 def diff(
@@ -38,9 +38,9 @@ def diff(
 ) -> None:
     """Say what moved between two versions, and why. By default, the last two."""
     from oddsaudit.commands.records import show_difference
-    from oddsaudit.flows.auditing import diff_versions
+    from oddsaudit.flows.reviewing import diff_versions
 
-    show_difference(diff_versions(shelf_of(study, workspace), before, after), json)
+    show_difference(diff_versions(versions_of(study, workspace), before, after), json)
 
 
 def verify(
@@ -52,14 +52,14 @@ def verify(
     """
     from oddsaudit.commands.records import show_verification
     from oddsaudit.commands.terminal import progress
-    from oddsaudit.flows.auditing import recompute, verify_version
-    from oddsaudit.warehouse.building import is_of_this_release
-    from oddsaudit.warehouse.steps import Steps
+    from oddsaudit.flows.reviewing import recompute, verify_version
+    from oddsaudit.warehouse.drafts import is_of_this_release
+    from oddsaudit.warehouse.workers import Workers
 
-    shelf, steps = shelf_of(study, workspace), Steps(progress)
-    version = shelf.find(version)
-    manifest, problems = shelf.manifest(version), verify_version(shelf, version, steps)
-    recomputed = None if problems or is_of_this_release(manifest) else recompute(shelf, version, steps)
+    published, workers = versions_of(study, workspace), Workers(progress)
+    version = published.find(version)
+    manifest, problems = published.manifest(version), verify_version(published, version, workers)
+    recomputed = None if problems or is_of_this_release(manifest) else recompute(published, version, workers)
     show_verification(version, manifest.software["oddsaudit"], problems, recomputed, json)
     raise typer.Exit(bool(problems))
 
@@ -75,10 +75,10 @@ def explain(
     from oddsaudit.commands.records import show_explanations
     from oddsaudit.commands.terminal import progress
     from oddsaudit.flows.explaining import explain_question
-    from oddsaudit.warehouse.steps import Steps
+    from oddsaudit.warehouse.workers import Workers
 
-    shelf = shelf_of(study, workspace)
-    show_explanations(explain_question(shelf, shelf.find(version), question, Steps(progress)), json)
+    published = versions_of(study, workspace)
+    show_explanations(explain_question(published, published.find(version), question, Workers(progress)), json)
 
 
 def sql(
@@ -94,17 +94,17 @@ def sql(
     """Query a version, read-only. The views `quotes` and `resolutions` hold the lake's full history."""
     from oddsaudit.commands.querying import converse, show_answer
     from oddsaudit.commands.terminal import progress
-    from oddsaudit.flows.auditing import querying
-    from oddsaudit.warehouse.steps import Steps
+    from oddsaudit.flows.reviewing import querying
+    from oddsaudit.warehouse.workers import Workers
 
-    shelf = shelf_of(study, workspace)
+    published = versions_of(study, workspace)
     if query is None and not sys.stdin.isatty():
         query = sys.stdin.read().strip() or "SHOW TABLES"
-    with querying(shelf, shelf.find(version), query, Steps(progress)) as engine:
+    with querying(published, published.find(version), query, Workers(progress)) as connection:
         if query is None:
-            converse(engine, limit)
+            converse(connection, limit)
         else:
-            show_answer(engine, query, limit, json)
+            show_answer(connection, query, limit, json)
 
 
 def prune(
@@ -120,10 +120,10 @@ def prune(
     from oddsaudit.commands.terminal import Terminal
     from oddsaudit.warehouse.pruning import find_surplus, remove
 
-    shelf, terminal = shelf_of(study, workspace), Terminal(json)
-    shelf.find()
-    with shelf.workspace.writing():
-        surplus = find_surplus(shelf, keep)
+    published, terminal = versions_of(study, workspace), Terminal(json)
+    published.find()
+    with published.workspace.writing():
+        surplus = find_surplus(published, keep)
         folders, size = [*surplus.versions, *surplus.parts], surplus.bytes
         terminal.say("\n".join(map(str, folders)))
         terminal.say(f"Old versions: {len(surplus.versions):,}. Unused parts of the lake: {len(surplus.parts):,}.")
@@ -131,8 +131,8 @@ def prune(
     agreed = bool(folders) and (yes or (sys.stdin.isatty() and typer.confirm("Remove them?", err=True)))
     if agreed:
         # The lock is not held while a person decides, so only what is still surplus goes.
-        with shelf.workspace.writing():
-            remove(shelf.workspace, surplus & find_surplus(shelf, keep))
+        with published.workspace.writing():
+            remove(published.workspace, surplus & find_surplus(published, keep))
     terminal.say("Removed." if agreed else "Nothing was removed." + " Add --yes to remove them." * bool(folders))
     names = {"versions": [path.name for path in surplus.versions], "parts": [path.name for path in surplus.parts]}
     terminal.finish(names | {"bytes": size, "removed": agreed})

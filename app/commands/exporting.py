@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from oddsaudit.commands import options
-from oddsaudit.commands.auditing import shelf_of
+from oddsaudit.commands.auditing import versions_of
 
 What = Annotated[str, typer.Argument(metavar="TABLE", help="A table of the results, such as ledger; or charts.")]
 Format = Annotated[
@@ -40,22 +40,22 @@ def export(
 ) -> None:
     """Write a table as CSV, Parquet or Excel, or the charts as SVG or PNG."""
     from oddsaudit.commands.terminal import Terminal
-    from oddsaudit.flows.sparing import refuse_to_write_an_input
+    from oddsaudit.flows.overwrites import refuse_to_write_an_input
     from oddsaudit.flows.studies import outline_of
-    from oddsaudit.warehouse import exporting
-    from oddsaudit.warehouse.report.words import counted
+    from oddsaudit.report import exporting
+    from oddsaudit.transforms.display import counted
     from oddsaudit.warehouse.versions import DATABASE
 
-    shelf, terminal = shelf_of(study, workspace), Terminal(json)
-    version = shelf.find(version)
-    database = shelf.folder / version / DATABASE
-    target, kind = exporting.choose_target(shelf.workspace, shelf.study, what, file_format, output)
+    published, terminal = versions_of(study, workspace), Terminal(json)
+    version = published.find(version)
+    database = published.folder / version / DATABASE
+    target, kind = exporting.choose_target(published.workspace, published.study, what, file_format, output)
     written = target / f"chart.{kind}" if what == exporting.CHARTS else target
-    latest = shelf.latest() or version
-    refuse_to_write_an_input(written, study, shelf.manifest(latest if shelf.holds(latest) else version))
-    document: dict[str, object] = {"study": shelf.study, "version": version, "format": kind, "output": target}
+    latest = published.latest() or version
+    refuse_to_write_an_input(written, study, published.manifest(latest if published.holds(latest) else version))
+    document: dict[str, object] = {"study": published.study, "version": version, "format": kind, "output": target}
     if what == exporting.CHARTS:
-        files = exporting.export_charts(database, outline_of(shelf.manifest(version)), version, target, kind)
+        files = exporting.export_charts(database, outline_of(published.manifest(version)), version, target, kind)
         terminal.say(f"Wrote {counted(len(files), 'chart')} of version {version} to {target}")
         terminal.finish(document | {"files": files})
     else:

@@ -20,17 +20,17 @@ def match(
 ) -> None:
     """Propose which questions of different venues are the same, in a table for a person to confirm."""
     from oddsaudit.commands.terminal import Terminal, progress
-    from oddsaudit.flows.matching import add_proposals
-    from oddsaudit.flows.pipeline import Request
+    from oddsaudit.flows.proposing import add_proposals
+    from oddsaudit.flows.request import Request
     from oddsaudit.flows.studies import CONFIGS, load_study
-    from oddsaudit.warehouse.steps import Steps
+    from oddsaudit.warehouse.workers import Workers
     from oddsaudit.warehouse.workspace import Workspace
 
     file, terminal = load_study(study), Terminal(json)
     folder = Path.cwd() if file.folder.is_relative_to(CONFIGS) else file.folder
     output = output or folder / (file.study.matches or "matches.csv")
     request = Request(file, Workspace.at(workspace), offline=offline, mirrors=mirror or ())
-    new = add_proposals(request, output, similarity, days, Steps(progress))
+    new = add_proposals(request, output, similarity, days, Workers(progress))
     terminal.frame(new.select("similarity", "opposite", "title_a", "title_b"), most=10)
     terminal.say(f"New proposals in {output}: {len(new):,}.")
     terminal.say(

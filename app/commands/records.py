@@ -7,22 +7,22 @@ import polars as pl
 
 from oddsaudit.commands.terminal import Terminal, shown
 from oddsaudit.schemas.units import SIGN_CONVENTION, STATUSES
-from oddsaudit.warehouse.versions import Shelf
+from oddsaudit.warehouse.versions import Versions
 
 if TYPE_CHECKING:
-    from oddsaudit.flows.auditing import Recomputed
     from oddsaudit.flows.explaining import Explanation
+    from oddsaudit.flows.reviewing import Recomputed
     from oddsaudit.warehouse.changes import Difference
 
 MOST_NAMED, MOST_SERIES = 30, 6
 
 
-def show_versions(shelf: Shelf, as_json: bool) -> None:
-    shelf.find()
-    terminal, latest, held, history = Terminal(as_json), shelf.latest(), shelf.held(), shelf.history()
+def show_versions(published: Versions, as_json: bool) -> None:
+    published.find()
+    terminal, latest, held, history = Terminal(as_json), published.latest(), published.held(), published.history()
     figures = history.drop("published_at", "as_of", "is_whole").partition_by("version", as_dict=True, include_key=False)
     listed, rows = [], list[tuple[object, ...]]()
-    for entry in shelf.first_entries():
+    for entry in published.first_entries():
         headline = figures.get((entry.version,), pl.DataFrame()).to_dicts()
         state = {
             "latest": entry.version == latest,
@@ -50,7 +50,7 @@ def show_versions(shelf: Shelf, as_json: bool) -> None:
             ["version", "published (UTC)", "", "forecaster", "horizon", "price", "pairs", "bias", "Brier"], rows, None
         )
         terminal.say(f"{SIGN_CONVENTION} --json has every horizon.")
-    terminal.finish({"study": shelf.study, "latest": latest, "versions": listed})
+    terminal.finish({"study": published.study, "latest": latest, "versions": listed})
 
 
 def show_difference(difference: "Difference", as_json: bool) -> None:

@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader
 
 from oddsaudit.schemas.study import CHOOSE
 from oddsaudit.schemas.venues import TERMS
-from oddsaudit.warehouse.engine import quoted
+from oddsaudit.warehouse.connections import quoted
 
 Keys = dict[str, Any]
 MOST_CANDIDATES = 20

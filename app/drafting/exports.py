@@ -8,7 +8,7 @@ from oddsaudit.drafting.draft import Draft, Keys
 from oddsaudit.drafting.outcomes import ask_outcome
 from oddsaudit.drafting.sample import Sample, knowledge
 from oddsaudit.drafting.timing import ask_scheduled
-from oddsaudit.transforms.mapping import plain
+from oddsaudit.transforms.names import plain
 
 
 def find_export(file: Path, sample: Sample) -> Keys | None:

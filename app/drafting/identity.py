@@ -7,7 +7,7 @@ from oddsaudit.drafting.draft import Draft, Keys, one_or_several, role, toml
 from oddsaudit.drafting.outcomes import holds_results, token_names
 from oddsaudit.drafting.sample import MANY, SLIPS, Column, Sample, names_of, table, usual_words
 from oddsaudit.schemas.horizons import Horizon
-from oddsaudit.transforms.mapping import plain
+from oddsaudit.transforms.names import plain
 
 MOST_PARTS = 4
 

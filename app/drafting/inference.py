@@ -9,8 +9,8 @@ from oddsaudit.drafting.draft import Draft
 from oddsaudit.drafting.identity import Search, horizon_labels
 from oddsaudit.drafting.prices import find_prices
 from oddsaudit.drafting.sample import Column, Sample, names_of, read_sample, table
-from oddsaudit.transforms.mapping import plain
-from oddsaudit.warehouse.engine import quoted
+from oddsaudit.transforms.names import plain
+from oddsaudit.warehouse.connections import quoted
 
 # Roles that change a figure, and that a column takes by its name alone.
 BY_NAME = ("time", "horizon", "volume", "scheduled", "opened", "resolved_at", "probability", "last", "bid", "ask")

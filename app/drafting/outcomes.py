@@ -8,9 +8,10 @@ import polars as pl
 from oddsaudit.drafting.draft import Draft, Keys, role, toml
 from oddsaudit.drafting.sample import MANY, Column, Sample, knowledge, read_sample, share, usual_words
 from oddsaudit.schemas.errors import AuditError
+from oddsaudit.sources.tables.mapping import TOKEN_IDS, is_called
 from oddsaudit.transforms import cells
-from oddsaudit.transforms.mapping import TOKEN_IDS, is_called, plain
-from oddsaudit.warehouse.engine import literal, quoted
+from oddsaudit.transforms.names import plain
+from oddsaudit.warehouse.connections import literal, quoted
 
 YES_OR_NO = {"yes", "no"}
 LARGEST_NEIGHBOUR = 16 << 20

@@ -16,10 +16,11 @@ from oddsaudit.drafting.draft import Keys
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.sources import Parsing
 from oddsaudit.schemas.units import ROLES
+from oddsaudit.sources.tables.mapping import LINE, Shape
+from oddsaudit.sources.tables.reading import table_rows
 from oddsaudit.transforms import cells
-from oddsaudit.transforms.mapping import LINE, REPEAT, Shape, plain
+from oddsaudit.transforms.names import REPEAT, plain
 from oddsaudit.transforms.times import instants, is_bare_date
-from oddsaudit.warehouse.readers.tables import table_rows
 
 MOST_ROWS = 500_000
 NEARLY_ALL = 0.95  # a run, too, bears a few bad rows

@@ -10,7 +10,7 @@ from oddsaudit.drafting.sample import SLIPS, Column, Sample, share, table
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.horizons import span
 from oddsaudit.schemas.units import DAY, MINUTE
-from oddsaudit.warehouse.engine import quoted
+from oddsaudit.warehouse.connections import quoted
 
 HORIZONS = ["14d", "7d", "1d"]
 SHORT_HORIZONS = ["6h", "1h", "5m"]

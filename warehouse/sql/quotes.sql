@@ -1,10 +1,10 @@
 -- One row per quote in the lake. A row that came with a horizon and no time has `horizon` and a null `time`.
 CREATE OR REPLACE TEMP VIEW quotes AS
 SELECT
-    lake_series.forecaster,
-    lake_series.namespace,
-    lake_series.question,
-    lake_series.label AS horizon,
+    timelines.forecaster,
+    timelines.namespace,
+    timelines.question,
+    timelines.label AS horizon,
     make_timestamptz(nullif(lake_rows.time, -4611686018427387904)) AS time,
     lake_rows.last / 1e9 AS last,
     nullif(lake_rows.bid, 0) / 1e9 AS bid,
@@ -13,5 +13,5 @@ SELECT
     lake_files.name AS file,
     lake_rows.line
 FROM lake_rows
-INNER JOIN lake_series ON lake_rows.run = lake_series.run AND lake_rows.series = lake_series.series
-INNER JOIN lake_files ON lake_rows.file + lake_series.first_input = lake_files.file
+INNER JOIN timelines ON lake_rows.chunk = timelines.chunk AND lake_rows.series = timelines.timeline
+INNER JOIN lake_files ON lake_rows.file + timelines.first_input = lake_files.file

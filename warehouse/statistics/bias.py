@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from scipy.special import stdtr
 
-from oddsaudit.warehouse.engine import sql
+from oddsaudit.warehouse.connections import sql
 from oddsaudit.warehouse.statistics.calculator import calculate, resolved
 from oddsaudit.warehouse.statistics.sums import (
     CALIBRATION_SUMS,

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 from scipy.special import stdtrit
 
-from oddsaudit.warehouse.engine import connect, fetch, sql
+from oddsaudit.warehouse.connections import connect, fetch, sql
 
 _thread = threading.local()
 
@@ -33,24 +33,24 @@ def interval_macros() -> str:
 
 def _engine() -> duckdb.DuckDBPyConnection:
     # A float sum depends on its order. One thread over rows in a fixed order always gives the same digits,
-    # so each worker has an engine of its own.
+    # so each worker has an connection of its own.
     if not hasattr(_thread, "engine"):
         _thread.engine = connect(threads=1)
         _thread.engine.execute(interval_macros())
-    engine: duckdb.DuckDBPyConnection = _thread.engine
-    return engine
+    connection: duckdb.DuckDBPyConnection = _thread.engine
+    return connection
 
 
 def calculate(query: str, **frames: pl.DataFrame) -> pl.DataFrame:
     """Run a query that sees each frame under its keyword."""
-    engine = _engine()
+    connection = _engine()
     for name, frame in frames.items():
-        engine.register(name, frame.to_arrow())
+        connection.register(name, frame.to_arrow())
     try:
-        return fetch(engine, query)
+        return fetch(connection, query)
     finally:
         for name in frames:
-            engine.unregister(name)
+            connection.unregister(name)
 
 
 def weigh(pairs: pl.DataFrame, weighting: str) -> pl.DataFrame:

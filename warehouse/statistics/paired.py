@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from oddsaudit.warehouse.engine import sql
+from oddsaudit.warehouse.connections import sql
 from oddsaudit.warehouse.statistics.bias import FEWEST_EVENTS
 from oddsaudit.warehouse.statistics.calculator import calculate, resolved
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from oddsaudit.schemas.units import WEIGHTINGS
-from oddsaudit.warehouse.engine import sql
+from oddsaudit.warehouse.connections import sql
 from oddsaudit.warehouse.statistics.calculator import calculate, weigh, weightings_of
 
 KEYS = ("cell", "event", "cluster")

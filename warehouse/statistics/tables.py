@@ -8,23 +8,24 @@ from typing import TypeVar
 
 import polars as pl
 
-from oddsaudit.schemas.checks import CheckError
+from oddsaudit.schemas.errors import CheckError
 from oddsaudit.schemas.study import Comparison, Study
 from oddsaudit.transforms.caveats import status_counts
 from oddsaudit.transforms.comparisons import Matched, Matcher
 from oddsaudit.transforms.finishing import finish_table
 from oddsaudit.transforms.groups import Groups
-from oddsaudit.transforms.ledger import SCORED, Ledger
+from oddsaudit.transforms.ledger import Ledger
 from oddsaudit.transforms.questions import ID
-from oddsaudit.transforms.sides import PRICED, answers_covered
-from oddsaudit.warehouse.engine import sql
+from oddsaudit.transforms.sides import answers_covered
+from oddsaudit.transforms.statuses import PRICED, SCORED
+from oddsaudit.warehouse.connections import sql
 from oddsaudit.warehouse.statistics.bias import bias_figures, with_verdicts
 from oddsaudit.warehouse.statistics.calculator import calculate
 from oddsaudit.warehouse.statistics.calibration import calibration_figures
 from oddsaudit.warehouse.statistics.corrections import correction_figures
 from oddsaudit.warehouse.statistics.curves import curve_figures
 from oddsaudit.warehouse.statistics.paired import paired_figures
-from oddsaudit.warehouse.steps import worker_pool
+from oddsaudit.warehouse.workers import thread_pool
 
 Pieces = dict[str, list[pl.DataFrame]]
 T = TypeVar("T")
@@ -43,7 +44,7 @@ def compute_tables(ledger: Ledger, groups: Groups, study: Study) -> dict[str, pl
         jobs += [partial(job, matcher, batch) for batch in batches]
 
     pieces: Pieces = defaultdict(list, status_counts=[status_counts(ledger).join(ledger.series, on="series")])
-    with worker_pool() as pool:
+    with thread_pool() as pool:
         for result in pool.map(lambda job: job(), jobs):
             for name, frames in result.items():
                 pieces[name] += frames

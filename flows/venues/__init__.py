@@ -1,1 +1,0 @@
-"""One HTTP client for each venue."""

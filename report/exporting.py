@@ -1,0 +1,140 @@
+"""Writing a version's tables and charts as files for other programs."""
+
+import re
+import tempfile
+import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import duckdb
+
+from oddsaudit.report.audit import Audit
+from oddsaudit.report.blocks import charts_in
+from oddsaudit.report.comparing import read_comparisons
+from oddsaudit.report.page import figure_sections
+from oddsaudit.report.standalone import pictures
+from oddsaudit.schemas.errors import AuditError, nearest
+from oddsaudit.schemas.study import Study
+from oddsaudit.transforms.display import FORMULA
+from oddsaudit.warehouse.connections import literal, quoted
+from oddsaudit.warehouse.database import reading
+from oddsaudit.warehouse.workspace import Workspace, local_path, move_into_place
+
+CHARTS = "charts"
+TABLE_FORMATS, CHART_FORMATS = ("csv", "parquet", "xlsx"), ("svg", "png")
+NEGATIVE_NUMBER = r"-\d+(\.\d+)?"  # a source's own columns are text, numbers included
+
+
+def choose_target(
+    workspace: Workspace, study: str, what: str, asked: str | None, output: Path | None
+) -> tuple[Path, str]:
+    """The file, or for charts the folder, and the format."""
+    known = CHART_FORMATS if what == CHARTS else TABLE_FORMATS
+    asked = asked and {"excel": "xlsx"}.get(asked.lower(), asked.lower())
+    if asked and asked not in known:
+        raise AuditError(f"--format {asked}: '{what}' can be written as {', '.join(known)}.")
+    output = output and local_path(output, "--output")
+    suffix = output.suffix.lower()[1:] if output and not output.is_dir() else ""
+    kind = asked or (suffix if suffix in known else known[0])
+    if what == CHARTS:
+        target = output or Path(f"{study}-charts")
+        if suffix in CHART_FORMATS or (target.exists() and not target.is_dir()):
+            raise AuditError(
+                f"--output {target}: the charts are several files. Give a folder, and --format png for PNG."
+            )
+    else:
+        if suffix and suffix != kind and (not asked or suffix in known):
+            raise AuditError(
+                f"--output {output}: its suffix does not say {asked or ' or '.join(known)}. Mend it, or --format."
+            )
+        name = f"{study}-{_slug(what)}.{kind}"
+        target = output / name if output and output.is_dir() else output or Path(name)
+        if target.exists() and not target.is_file():
+            raise AuditError(f"--output {target} is not an ordinary file. Give the path of one.")
+    own = (workspace.raw, workspace.lake, workspace.root / "reports", workspace.root / "FORMAT")
+    if any(map(target.resolve().is_relative_to, own)):
+        raise AuditError(f"{target} is among the workspace's own files, which must not change. Give another --output.")
+    return target.absolute(), kind
+
+
+def _slug(name: str) -> str:
+    """A file name that holds nothing of a path, whatever the text."""
+    letters = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
+    return re.sub(r"[^a-z0-9_]+", "-", letters)[:80].strip("-")
+
+
+@contextmanager
+def _drafts(folder: Path) -> Iterator[Path]:
+    """A scratch folder on the same disk, so that a finished file takes its name in one step."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".oddsaudit-export-", dir=folder) as scratch:
+            yield Path(scratch)
+    except (OSError, duckdb.IOException) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise AuditError(f"Could not write to {folder}: {cause}. Give another --output.") from None
+
+
+def export_table(database: Path, table: str, target: Path, kind: str) -> int:
+    """Returns the number of rows."""
+    with reading(database) as connection:
+        tables = [name for (name,) in connection.execute("SHOW TABLES").fetchall()]
+        if table not in tables:
+            raise AuditError(f"There is no table '{table}'. {nearest(table, [CHARTS, *tables])}")
+        types = {name: kind for name, kind, *_ in connection.execute(f"DESCRIBE {quoted(table)}").fetchall()}
+        [(count,)] = connection.execute(f"SELECT count(*) FROM {quoted(table)}").fetchall()
+        with _drafts(target.parent) as scratch:
+            draft = scratch / f"table.{kind}"
+            if kind == "xlsx":
+                from oddsaudit.report.workbook import write_workbook
+
+                write_workbook(connection, table, types, count, draft)
+            else:
+                columns = ", ".join(_csv_column(*column) for column in types.items()) if kind == "csv" else "*"
+                connection.execute(
+                    f"COPY (SELECT {columns} FROM {quoted(table)}) TO {literal(str(draft))} (FORMAT {kind})"
+                )
+            move_into_place(draft, target)
+    return int(count)
+
+
+def _csv_column(name: str, kind: str) -> str:
+    """CSV has no types, so text that a spreadsheet would run gets a leading apostrophe."""
+    value = quoted(name)
+    if kind == "VARCHAR":
+        risky = f"regexp_matches({value}, '{FORMULA}') AND NOT regexp_full_match({value}, '{NEGATIVE_NUMBER}')"
+        value = f"CASE WHEN {risky} THEN '''' || {value} ELSE {value} END"
+    header = f"'{name}" if re.match(FORMULA, name) else name
+    return f"{value} AS {quoted(header)}"
+
+
+def export_charts(database: Path, study: Study, version: str, folder: Path, kind: str) -> list[Path]:
+    """Every chart of the report, the folded ones too."""
+    with reading(database) as connection:
+        audit = Audit(connection, study)
+        blocks = [block for section in figure_sections(audit, read_comparisons(audit)) for block in section.blocks]
+    if not blocks:
+        raise AuditError(f"Version {version} of '{study.name}' has no scored question yet, so it has no charts.")
+    credit = f"{study.title or study.name} · oddsaudit, version {version}"
+    names: list[str] = []
+    with _drafts(folder) as scratch:
+        for chart in charts_in(blocks):
+            for title, svg in pictures(chart, credit):
+                name, copy = f"{_slug(title)}.{kind}", 1
+                while name in names:
+                    name = f"{_slug(title)}-{(copy := copy + 1)}.{kind}"
+                names.append(name)
+                (scratch / name).write_bytes(svg.encode() if kind == "svg" else _png(svg))
+        for name in names:
+            move_into_place(scratch / name, folder / name, durable=False)
+    return [folder / name for name in names]
+
+
+def _png(svg: str) -> bytes:
+    try:
+        from vl_convert import svg_to_png
+    except ImportError:
+        raise AuditError('PNG needs the optional extra. Install the project with ".[png]", or write SVG.') from None
+
+    return svg_to_png(svg, scale=2)

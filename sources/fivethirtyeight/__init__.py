@@ -1,0 +1,1 @@
+"""FiveThirtyEight's published forecasts."""

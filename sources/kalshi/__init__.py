@@ -1,0 +1,1 @@
+"""Kalshi: its API, and the public dump of its trades."""

@@ -1,0 +1,1 @@
+"""Manifold's API."""

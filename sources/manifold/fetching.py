@@ -1,0 +1,133 @@
+"""Fetching from Manifold. Its cursors compare times strictly, so every page overlaps the one before."""
+
+from contextlib import suppress
+from functools import partial
+from typing import Any
+from urllib.parse import quote
+
+import polars as pl
+
+from oddsaudit.schemas.fetching import FetchError, NotFoundError
+from oddsaudit.schemas.units import DAY
+from oddsaudit.sources.manifold.parsing import DETAILED, MILLISECOND
+from oddsaudit.sources.venues.connector import RECHECK_FOR, Connector, Listed, Prices, Window, has_full_listing, number
+from oddsaudit.sources.venues.feed import lacks_list, now, objects, url
+from oddsaudit.sources.venues.listings import Scope
+
+LARGEST_PAGE, FIRST_BETS = 1000, 100
+RELIST_EVERY = 7 * DAY  # no filter shows a reversal, so old outcomes are read again this often
+
+
+class Manifold(Connector):
+    ADDRESS, RATE, ENDS_AT_RESOLUTION = "https://api.manifold.markets/v0", 7.0, False
+
+    def covers(self, scope: Scope) -> bool:
+        # Only a source with a `category` or `ids` fetches each market's topics.
+        has_topics = "category" not in self.scope.labels or bool(scope.labels.keys() & {"category", "ids"})
+        # No row names its groups, so only a listing by group tells them.
+        has_groups = not self.source.tag or "tag" in scope.labels
+        return super().covers(scope) and has_topics and has_groups
+
+    def list_markets(self, earlier: list[Listed]) -> bool:
+        if self.source.ids:
+            self.feed.each("listing", partial(self._walk, self.scope.since), list[str | None](self.source.tag))
+            self.feed.each("markets", self._detail, self.source.ids)
+            return True
+        is_full = not has_full_listing(earlier, now() - RELIST_EVERY)
+        # Asking after many markets one by one would cost more than listing them all.
+        known = self.sighted()[1]["market"].n_unique()
+        is_full = is_full or len(self._in_doubt()) > 10 * (known // LARGEST_PAGE + 1)
+        back_to = self.scope.since if is_full else max(self.scope.since, self.watermark(earlier, "dated", DAY))
+        self.feed.each("listing", partial(self._walk, back_to), list[str | None](self.source.tag) or [None])
+        self.feed.each("markets", self._detail, sorted({*self._in_doubt(self.is_unseen()), *self._undetailed()}))
+        return is_full
+
+    def _in_doubt(self, *conditions: pl.Expr) -> list[str]:
+        latest = self.chosen().filter(pl.col("skipped").is_null(), pl.col("market") != "").unique("market", keep="last")
+        may_change = ~pl.col("closed") | (pl.col("resolved_at") > now() - RECHECK_FOR)
+        return latest.filter(may_change, *conditions)["market"].to_list()
+
+    def _undetailed(self) -> list[str]:
+        """A list has neither answers nor topics. Answers resolve one by one, with no sign of it in the list."""
+        rows = self.chosen(ignoring=["category"]).filter(pl.col("skipped").is_null(), pl.col("market") != "")
+        is_detail, seen = pl.col("handle").eq_missing(DETAILED), pl.col("seen_at")
+        markets = rows.group_by("market").agg(
+            is_multi=pl.col("question").ne_missing(pl.col("market")).any(),
+            detailed_at=seen.filter(is_detail).max(),
+            listed_at=seen.filter(~is_detail).max(),
+            is_open=~pl.col("closed").last(),
+            is_chosen=pl.col("market").is_in(self.chosen()["market"].implode()).any(),
+        )
+        never = pl.col("detailed_at").is_null()
+        is_behind = never | pl.col("is_open") | (pl.col("listed_at") > pl.col("detailed_at"))
+        wanted = (pl.col("is_multi") & pl.col("is_chosen") & is_behind) | (never & bool(self.source.category))
+        return markets.filter(wanted)["market"].to_list()
+
+    def _detail(self, market: str) -> None:
+        def objection(body: Any) -> str | None:
+            return None if isinstance(body, dict) and body.get("id") == market else "answered with another market"
+
+        with suppress(NotFoundError):  # deleted: it keeps what was last seen of it
+            self.page(url(self.base, f"/market/{quote(market, safe='')}"), objection)
+
+    def _walk(self, back_to: int, group: str | None) -> None:
+        before, before_time = None, float("inf")
+
+        def objection(body: Any) -> str | None:
+            # A cursor that it does not know starts the list over.
+            restarted = any(time >= before_time for time in _times(body))
+            return lacks_list(body) or (
+                "repeated an earlier page, so the listing would never end" if restarted else None
+            )
+
+        for count in self.counted_pages():
+            address = url(self.base, "/markets", limit=LARGEST_PAGE, groupId=group, before=before)
+            body = self.page(address, objection, continues=count > 0).body
+            oldest = min(_times(body), default=0)
+            if len(body) < LARGEST_PAGE or oldest * MILLISECOND < back_to:
+                return
+            newer = [(time, str(row.get("id"))) for row in objects(body) if (time := _time(row) or 0) > oldest]
+            if not newer:
+                raise FetchError(f"Over {LARGEST_PAGE:,} of Manifold's markets share one time, which cannot be paged.")
+            before_time, before = min(newer)
+
+    def prices(self, window: Window) -> Prices:
+        """Bets back from the window's end, until each question has had one."""
+        receipts, unpriced = [], set(window.questions)
+        before = window.end // MILLISECOND + 1
+        limit = FIRST_BETS if unpriced == {window.market} else LARGEST_PAGE
+
+        def objection(body: Any) -> str | None:
+            other = any(row.get("contractId") not in (None, window.market) for row in objects(body))
+            repeated = other or any(time >= before for time in _times(body))
+            return lacks_list(body) or ("answered with bets that were not asked for" if repeated else None)
+
+        for _ in self.counted_pages():
+            asked = {"contractId": window.market, "beforeTime": before, "limit": limit}
+            response = self.window_page(
+                url(self.base, "/bets", **asked, includeZeroShareRedemptions="true"), objection, window
+            )
+            receipts.append(response.receipt)
+            oldest = int(min(_times(response.body), default=0))
+            unpriced -= {
+                str(row.get(name))
+                for row in objects(response.body)
+                if (_time(row) or 0) > oldest
+                for name in ("answerId", "contractId")
+            }
+            if len(response.body) < limit or not unpriced:
+                break
+            if oldest + 1 == before and limit == LARGEST_PAGE:
+                raise FetchError(
+                    f"Over {limit:,} bets of market {window.market} share one time, which cannot be paged."
+                )
+            before, limit = oldest + 1, LARGEST_PAGE
+        return Prices(receipts)
+
+
+def _time(row: dict[str, Any]) -> float | None:
+    return number(row.get("createdTime"))
+
+
+def _times(body: Any) -> list[float]:
+    return [time for row in objects(body) if (time := _time(row))]

@@ -1,0 +1,1 @@
+"""Polymarket: its API, and the public dump of its trades."""

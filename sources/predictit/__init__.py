@@ -1,0 +1,1 @@
+"""PredictIt: its feed, polled or saved, and its charts."""

@@ -1,0 +1,107 @@
+"""Polling PredictIt's feed, and the sheet of the markets that have left it."""
+
+import hashlib
+import logging
+from collections.abc import Sequence
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from oddsaudit.schemas.records import Input, Note
+from oddsaudit.schemas.study import Study
+from oddsaudit.sources.predictit.reading import newest_feed
+from oddsaudit.sources.venues.feed import Feed, address_of, lacks_list, now, request_of, url
+from oddsaudit.sources.venues.listings import idle_notes
+from oddsaudit.transforms.display import not_a_formula
+from oddsaudit.transforms.questions import ID, VENUE
+from oddsaudit.warehouse.catalog import Catalog
+from oddsaudit.warehouse.workspace import Workspace
+
+ADDRESS, RATE = "https://www.predictit.org", 1.0
+log = logging.getLogger("oddsaudit")
+
+
+def _address(feed: Feed) -> str:
+    return url(address_of(feed.source) or ADDRESS, "/api/marketdata/all/")
+
+
+def poll(feed: Feed) -> None:
+    def objection(body: Any) -> str | None:
+        # An empty feed is an outage, never the end of every market.
+        return lacks_list(body, "markets") or (None if body["markets"] else "answered with no markets")
+
+    feed.get(_address(feed), objection, now())
+
+
+def polls(feed: Feed) -> list[Input]:
+    """Every poll in the archive, oldest first, less those that repeat an earlier one byte for byte."""
+    request, first = request_of(_address(feed)), dict[str, Input]()
+    for receipt in feed.receipts:
+        if receipt.request == request and receipt.sha256 not in first:
+            first[receipt.sha256] = Input(source=feed.source.name, name=request, receipt=receipt)
+    return list(first.values())
+
+
+def report_absent(study: Study, place: int, catalog: Catalog) -> list[Note]:
+    """Name the `ids` that no feed or chart has. A market is known only as its contracts' event."""
+    source = study.sources[place]
+    seen = catalog.facts.filter(source=place, precedence=VENUE)["event"]
+    absent = [] if "event" in source.set else sorted(set(source.ids) - set(seen.unique()))
+    return idle_notes(source, [f"ids '{market}'" for market in absent])
+
+
+def report_vanished(
+    workspace: Workspace, study: Study, place: int, catalog: Catalog, questions: pl.DataFrame, inputs: Sequence[Input]
+) -> list[Note]:
+    """Write out the contracts that are no longer quoted and have no outcome, for the user to fill in."""
+    source = study.sources[place]
+    seen = catalog.index.filter(pl.col("source") == place).group_by(ID).agg(pl.col("last_time").max())
+    # With `ids`, the lake does not show that the feed went on without the chosen markets.
+    newest = newest_feed(workspace, source, inputs) if source.ids else seen.select(pl.max("last_time")).item()
+    vanished = (
+        questions.with_row_index("place")
+        .join(seen, left_on="place", right_on=ID)
+        .filter(pl.col("last_time") < (newest or 0), pl.col("outcome") == "pending")
+        .sort("event", "question")
+    )
+    if vanished.is_empty():
+        return []
+
+    # None of these names is a role, so the sheet changes nothing but what the user adds.
+    sheet = vanished.select(
+        "question",
+        market="event",
+        wording="title",
+        last_seen=pl.col("last_time").cast(pl.Datetime("us")).dt.to_string("%Y-%m-%d %H:%M UTC"),
+        **dict.fromkeys(("outcome", "scheduled", "resolved_at"), pl.lit(None, pl.String)),
+    ).with_columns(not_a_formula(pl.col("question", "market", "wording")))
+    stem = "".join(letter if letter.isalnum() else "-" for letter in source.name)[:80]
+    path = _save(
+        workspace, workspace.root / "sheets" / study.name, f"{stem}-vanished", sheet.write_csv(include_bom=True)
+    )
+    log.warning("%s lists the contracts that have left PredictIt's feed. Fill in their outcomes.", path)
+    text = (
+        f"Source '{source.name}': {len(sheet):,} contracts of {vanished['event'].n_unique():,} markets are no longer "
+        "quoted and have no outcome, which PredictIt does not publish. A sheet of them is in the workspace's sheets "
+        "folder: fill it in, and list it under the source's `questions`. Fill in all of them, as choosing the clear "
+        "cases flatters the prices."
+    )
+    return [Note(topic="venue", text=text)]
+
+
+def _save(workspace: Workspace, folder: Path, stem: str, text: str) -> Path:
+    """A sheet is replaced only while it is exactly what was last written. Otherwise the new one gets a number."""
+    content = text.encode()
+    for number in count(1):
+        path = folder / (f"{stem}.csv" if number == 1 else f"{stem}-{number}.csv")
+        seal = path.with_name(f".{path.name}.sha256")
+        if not path.exists() or path.read_bytes() == content:
+            break
+        if seal.exists() and seal.read_bytes() == hashlib.sha256(path.read_bytes()).hexdigest().encode():
+            break
+    if not path.exists() or path.read_bytes() != content:
+        workspace.write(path, content)
+        workspace.write(seal, hashlib.sha256(content).hexdigest().encode())
+    return path

@@ -1,0 +1,1 @@
+"""Tables that a user saved: any format, with roles mapped to its columns."""

@@ -1,0 +1,1 @@
+"""What the venues that list their markets share."""

@@ -1,0 +1,248 @@
+"""What the venues that list markets have in common: keeping the list up to date, and knowing what it covers."""
+
+import hashlib
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any, ClassVar
+
+import polars as pl
+import xxhash
+
+from oddsaudit.schemas.errors import AuditError
+from oddsaudit.schemas.fetching import FetchError
+from oddsaudit.schemas.fingerprint import parser_fingerprint
+from oddsaudit.schemas.records import Input, Receipt
+from oddsaudit.schemas.units import DAY, HOUR, MINUTE
+from oddsaudit.schemas.venues import NAMES
+from oddsaudit.sources.tables.reading import is_too_bad
+from oddsaudit.sources.venues.feed import Feed, Objection, Response, address_of, lacks_list, now, objects, request_of
+from oddsaudit.sources.venues.listings import IS_QUESTION, Scope, label
+from oddsaudit.sources.venues.responses import PARSERS, response_pages, sight
+from oddsaudit.transforms.times import microseconds
+from oddsaudit.warehouse import raw
+
+RESUME_WITHIN = 12 * HOUR  # the pages of an interrupted listing are taken up again for this long
+SETTLING = 5 * MINUTE  # venues cache their answers, so a window fetched this soon after its end is fetched again
+MOST_PAGES = 100_000
+RECHECK_FOR = 30 * DAY  # an outcome that may change unannounced is read on every run for this long
+Filters = dict[str, object]
+
+
+@dataclass(frozen=True)
+class Listed:
+    """A listing that was finished. It is archived, so that later runs know which markets were all seen, and when."""
+
+    scope: Scope
+    began: int
+    ended: int
+    is_full: bool  # it took nothing on trust from an earlier one
+
+
+@dataclass(frozen=True)
+class Window:
+    """The prices that one market had at one time."""
+
+    market: str
+    handle: str | None
+    questions: list[str]
+    end: int
+    opened: int | None
+    resolved_at: int | None
+    oldest: int | None  # before this, any quote would be stale
+    kinds: Sequence[str]  # trade, book
+    standing: Sequence[str]  # the kinds that are never stale
+
+
+@dataclass(frozen=True)
+class Prices:
+    receipts: list[Receipt]
+    remark: str | None = None  # finishes the sentence 'For N markets, ...'
+
+
+class Connector(ABC):
+    ADDRESS: ClassVar[str]
+    RATE: ClassVar[float]
+    ENDS_AT_RESOLUTION: ClassVar[bool] = True  # a window past the outcome is moved back to it
+
+    def __init__(self, feed: Feed) -> None:
+        self.feed, self.source = feed, feed.source
+        self.base, self.scope = address_of(self.source) or self.ADDRESS, Scope.of(self.source)
+        self.parser, self.name = PARSERS[self.source.kind], NAMES[self.source.kind]
+        self._marker = f"{request_of(self.base)}/#listed-{self.source.kind}"
+        self._began = self._resume_from = self._fresh_from = now()
+        self._sighted: tuple[list[Input], pl.DataFrame] | None = None
+        self._linked: tuple[int, pl.DataFrame] | None = None
+
+    @abstractmethod
+    def list_markets(self, earlier: list[Listed]) -> bool:
+        """Fetch what is new since the earlier listings, if any. Returns whether it listed everything afresh."""
+
+    @abstractmethod
+    def prices(self, window: Window) -> Prices:
+        """The responses that give a window's prices. What is asked for depends on nothing but the window."""
+
+    def refuse_gaps(self, unscheduled: pl.Series) -> None:  # noqa: B027
+        """Stop if these questions lack a schedule only because it was never fetched."""
+
+    def covers(self, scope: Scope) -> bool:
+        return scope.covers(self.scope)
+
+    def listings(self, covering: bool = True) -> list[Listed]:
+        found = []
+        for receipt in self.feed.receipts:
+            if receipt.request == self._marker:
+                scope, began, is_full = json.loads(raw.checked_blob(self.feed.workspace, receipt).read_bytes())
+                found.append(Listed(Scope(*scope), began, microseconds(receipt.time), is_full))
+        return [listed for listed in found if not covering or self.covers(listed.scope)]
+
+    def refresh(self) -> None:
+        earlier, self._began = self.listings(), now()
+        self._resume_from = max([now() - RESUME_WITHIN, *(listed.ended for listed in self.listings(covering=False))])
+        # A first listing resumes wherever it was cut off. A later one starts from the top, where the news is.
+        self._fresh_from = self._began if earlier else self._resume_from
+        is_full = self.list_markets(earlier)
+        chosen = self.chosen()
+        # A later sighting may be readable where an earlier one was not.
+        unread = chosen.group_by("market").agg(pl.col("problem").last()).drop_nulls()
+        if unread.height > 1 and is_too_bad(unread.height, chosen["market"].n_unique()):
+            raise FetchError(
+                f"{unread.height:,} of {self.name}'s markets cannot be read ({min(unread['problem'])}). "
+                "Its API may have changed: upgrade oddsaudit."
+            )
+        scope = [self.scope.labels, self.scope.since, self.scope.until]
+        self.feed.mark(self._marker, json.dumps([scope, self._began, is_full]).encode())
+
+    def page(self, address: str, objection: Objection, continues: bool = False) -> Response:
+        response = self.feed.get(address, objection, self._resume_from if continues else self._fresh_from)
+        self._began = min(self._began, microseconds(response.receipt.time))
+        return response
+
+    def walk(self, address: Callable[[str | None], str], key: str, cursor_key: str) -> Iterator[list[dict[str, Any]]]:
+        """Pages until the cursor is gone: a short page need not be the last."""
+        cursor, cursors, contents = None, set[str](), set[bytes]()
+
+        def digest(body: Any) -> bytes:
+            ids = [row.get("ticker") or row.get("id") or row.get("event_ticker") for row in objects(body, key)]
+            return xxhash.xxh3_128_digest(json.dumps(ids).encode())
+
+        def objection(body: Any) -> str | None:
+            if complaint := lacks_list(body, key):
+                return complaint
+            following = body.get(cursor_key)
+            repeats = following and (str(following) in cursors or (body[key] and digest(body) in contents))
+            return "repeated an earlier page and its cursor, so the listing would never end" if repeats else None
+
+        for number in self.counted_pages():
+            body = self.page(address(cursor), objection, continues=number > 0).body
+            yield objects(body, key)
+            if not body.get(cursor_key):
+                return
+            cursors.add(cursor := str(body[cursor_key]))
+            contents.add(digest(body))
+
+    def counted_pages(self) -> Iterator[int]:
+        for number in count():
+            if number == MOST_PAGES:
+                raise FetchError(f"{self.name} sent more than the limit of {MOST_PAGES:,} pages. Narrow the source.")
+            yield number
+
+    def window_page(self, address: str, objection: Objection, window: Window) -> Response:
+        return self.feed.get(address, objection, self.complete_from(window))
+
+    def complete_from(self, window: Window) -> int:
+        """From when on a response holds all of a window."""
+        return window.end + (SETTLING if self.feed.may_ask else 0)
+
+    def is_unseen(self) -> pl.Expr:
+        """Whether this listing has not come across a market."""
+        return pl.col("last_seen") < self._began
+
+    def sighted(self) -> tuple[list[Input], pl.DataFrame]:
+        """Every page of listings in the archive, and the changes in them. Only new pages are parsed."""
+        pattern, base = re.compile(self.parser.LISTING), request_of(self.base) + "/"
+        receipts = [
+            receipt
+            for receipt in self.feed.receipts
+            if receipt.request.startswith(base) and "#" not in receipt.request and pattern.search(receipt.request)
+        ]
+        if self._sighted is None or len(self._sighted[0]) != len(receipts):
+            receipts.sort(key=lambda receipt: (receipt.time, receipt.request))
+            inputs = [Input(source=self.source.name, name=receipt.request, receipt=receipt) for receipt in receipts]
+            done, known = self._remembered(inputs)
+            pages = response_pages(self.feed.workspace, inputs[done:], done)
+            self._sighted = inputs, sight(self.parser.sightings, pages, known).changes
+            if done < len(inputs):
+                self._remember(*self._sighted)
+        return self._sighted
+
+    def _memory(self) -> Path:
+        return self.feed.workspace.cache / "listings" / hashlib.sha256(self._marker.encode()).hexdigest()[:32]
+
+    def _seal(self, inputs: Sequence[Input], content: bytes) -> bytes:
+        pages = [(member.receipt.sha256, member.name, str(member.receipt.time)) for member in inputs]
+        return xxhash.xxh3_128_digest(json.dumps([parser_fingerprint(), pages]).encode() + content)
+
+    def _remember(self, inputs: list[Input], changes: pl.DataFrame) -> None:
+        content = changes.write_ipc(None, compression="lz4").getvalue()
+        head = len(inputs).to_bytes(8) + self._seal(inputs, content)
+        self.feed.workspace.write(self._memory(), head + content, durable=False)
+
+    def _remembered(self, inputs: list[Input]) -> tuple[int, pl.DataFrame | None]:
+        with suppress(FileNotFoundError):
+            kept = self._memory().read_bytes()
+            done, seal, content = int.from_bytes(kept[:8]), kept[8:24], kept[24:]
+            if seal == self._seal(inputs[:done], content):
+                return done, pl.read_ipc(content)
+        return 0, None
+
+    def chosen(self, ignoring: Sequence[str] = ()) -> pl.DataFrame:
+        inputs, changes = self.sighted()
+        if self._linked is None or self._linked[0] != len(inputs):
+            self._linked = len(inputs), self.parser.link(changes)
+        return self.scope.choose(self._linked[1], ignoring)
+
+    def unsettled(self) -> list[str]:
+        """The chosen markets that still await an outcome, and that this listing has not come across."""
+        latest = self.chosen().filter(IS_QUESTION).unique("market", keep="last")
+        return sorted(latest.filter(~pl.col("closed"), self.is_unseen())["market"])
+
+    def watermark(self, earlier: list[Listed], column: str, overlap: int) -> int:
+        """How far back news can lie. The venue's own times bound it too, in case our clock runs ahead."""
+        newest = self.chosen(ignoring=["dates"]).select(pl.col(column).max()).item()
+        return max(0, min(earlier[-1].began, newest or earlier[-1].began) - overlap)
+
+    def refuse_unknown_ids(self) -> None:
+        labels = self.sighted()[1]["labels"]
+        known = set(labels.str.extract_all("\nids:[^\n]*\n").explode().drop_nulls())
+        for unknown in (value for value in self.source.ids if label("ids", value) not in known):
+            raise AuditError(f"Source '{self.source.name}': {self.name} has no market '{unknown}'. Check `ids`.")
+
+    def listing_inputs(self) -> list[Input]:
+        """The pages that said something new of a chosen market, or of the events and series that markets are in."""
+        inputs, changes = self.sighted()
+        # A market whose date has moved into the scope needs its first page too, or the lake would choose it.
+        moved = self.chosen(ignoring=["dates"]).filter(pl.col("dated").is_between(self.scope.since, self.scope.until))
+        markets = pl.concat([self.chosen()["market"], moved["market"]])
+        about = pl.col("market").is_in(markets.implode()) | pl.col("market").str.starts_with("/")
+        return [inputs[file] for file in changes.filter(about)["file"].unique().sort()]
+
+
+def has_full_listing(earlier: list[Listed], since: int) -> bool:
+    return any(listed.is_full and listed.began > since for listed in earlier)
+
+
+def chunks(values: Sequence[str], size: int) -> list[list[str]]:
+    return [list(values[at : at + size]) for at in range(0, len(values), size)]
+
+
+def number(value: Any) -> float | None:
+    """A payload's number, whether or not it came as text."""
+    with suppress(TypeError, ValueError, OverflowError):
+        return float(value) if abs(float(value)) < 1e18 else None
+    return None

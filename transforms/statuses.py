@@ -1,0 +1,19 @@
+"""A ledger row's status. Every row starts as a pair, and each rule sets some aside."""
+
+import polars as pl
+
+from oddsaudit.schemas.columns import STATUS
+from oddsaudit.schemas.units import STATUSES
+
+SCORED = pl.col("status") == "scored"
+PRICED = pl.col("status").is_in(["scored", "pending"])
+
+
+def set_aside(**conditions: pl.Expr) -> pl.Expr:
+    """`status`, given a condition for each of some statuses. Where several apply, the first in STATUSES wins."""
+    reasons = [
+        pl.when(conditions[name], pl.col("status") > name).then(pl.lit(name, STATUS))
+        for name in STATUSES
+        if name in conditions
+    ]
+    return pl.coalesce(*reasons, "status").alias("status")

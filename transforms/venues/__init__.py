@@ -1,1 +1,0 @@
-"""One parser for each venue's payloads."""

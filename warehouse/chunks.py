@@ -1,0 +1,101 @@
+"""Sorting quotes into chunks.
+
+A timeline is one forecaster's quotes on one question. A chunk holds each timeline's rows together in time order, and
+its index has a row for each timeline.
+"""
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from oddsaudit.schemas.units import ALWAYS, HOUR, NEVER
+from oddsaudit.transforms.arrays import stably_by
+from oddsaudit.transforms.trades import is_repeat
+
+TYPES = ("quote", "trade", "book")
+TIMELINE_KEYS = ("forecaster", "label", "question")
+INDEX: dict[str, type[pl.DataType]] = {
+    **dict.fromkeys(TIMELINE_KEYS, pl.String),
+    **dict.fromkeys(
+        ("start", "stop", "first_time", "last_time", *(f"first_{quote_type}" for quote_type in TYPES)), pl.Int64
+    ),
+    "last_quote": pl.Int64,
+    "squared_gaps": pl.Float64,
+}
+
+
+def sort_chunk(quotes: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The rows without exact duplicates and with `timeline`, a row of the index, in place of their ids; and the index.
+
+    `first_quote`, `first_trade` and `first_book` are the times of a timeline's first row of each type.
+    `squared_gaps` sums the squares of the hours between its quotes.
+    """
+    keys = [name for name in TIMELINE_KEYS if name in quotes.columns]
+    codes = [quotes[name].to_physical().fill_null(2**32 - 1).to_numpy() for name in keys]
+    order = np.argsort(quotes["time"].to_numpy(), kind="stable")
+    for code in reversed(codes):
+        order, ordered = stably_by(code, order)
+    starts_timeline = np.ones(len(order), dtype=bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=starts_timeline[1:])
+    for code in codes[1:]:
+        ordered = code[order]
+        starts_timeline[1:] |= ordered[1:] != ordered[:-1]
+
+    ids = quotes.select(keys)[order[starts_timeline]].cast(pl.String)
+    places = pl.Series(order.astype(np.uint32))
+    del codes, order, ordered
+    rows = pl.DataFrame([column.rechunk().gather(places) for column in quotes.drop(keys)])
+    repeats = _repeats(rows, starts_timeline)
+    if len(repeats):
+        keep = np.ones(len(rows), dtype=bool)
+        keep[repeats] = False
+        # The row that stays need not be the first of its kind.
+        rows, starts_timeline = rows.filter(pl.Series(keep)), np.diff(np.cumsum(starts_timeline)[keep], prepend=0) > 0
+
+    start = np.flatnonzero(starts_timeline)
+    stop = np.append(start[1:], len(rows))
+    time = rows["time"].to_numpy()
+    firsts = {f"first_{quote_type}": _first_times(time, start, rows_of_type(rows, quote_type)) for quote_type in TYPES}
+    ranges = {"start": start, "stop": stop, "first_time": time[start], "last_time": time[stop - 1]}
+    index = ids.with_columns(**ranges, **firsts, **_pace(time, starts_timeline, rows_of_type(rows, "quote")))
+    rows = rows.with_columns(timeline=np.cumsum(starts_timeline, dtype=np.int32) - 1)
+    return rows, pl.concat([pl.DataFrame(schema=INDEX), index], how="diagonal")
+
+
+def rows_of_type(rows: pl.DataFrame, quote_type: str) -> pl.Series:
+    """A book has a bid or an ask. A trade has a price and a volume that is not zero. A quote has any price."""
+
+    def has(name: str) -> pl.Series:
+        return rows[name].is_not_null() if name in rows.columns else pl.repeat(False, len(rows), eager=True)
+
+    if quote_type == "trade":
+        return has("last") & rows["volume"].ne_missing(0) if "volume" in rows.columns else has("last")
+    return has("bid") | has("ask") if quote_type == "book" else has("bid") | has("ask") | has("last")
+
+
+def _first_times(time: NDArray[np.int64], start: NDArray[np.intp], counts: pl.Series) -> NDArray[np.int64]:
+    return time[start] if counts.all() else np.minimum.reduceat(np.where(counts, time, ALWAYS + 1), start)
+
+
+def _pace(time: NDArray[np.int64], starts_timeline: NDArray[np.bool_], is_quote: pl.Series) -> dict[str, pl.Series]:
+    """When each timeline was last quoted, and how far apart its quotes are."""
+    timeline = np.cumsum(starts_timeline, dtype=np.int32) - 1
+    count = int(timeline[-1]) + 1
+    if not is_quote.all():
+        time, timeline = time[is_quote.to_numpy()], timeline[is_quote.to_numpy()]
+    continues = timeline[1:] == timeline[:-1]
+    ends = np.append(np.flatnonzero(~continues), len(timeline) - 1)[: len(timeline)]
+    last_quote = np.full(count, NEVER)
+    last_quote[timeline[ends]] = time[ends]
+    gaps = np.diff(time) * continues / HOUR
+    squares = np.bincount(timeline[1:], gaps * gaps, count)
+    return {"last_quote": pl.Series(last_quote), "squared_gaps": pl.Series(squares, dtype=pl.Float64)}
+
+
+def _repeats(rows: pl.DataFrame, starts_timeline: NDArray[np.bool_]) -> NDArray[np.int64]:
+    """The places of rows that only repeat another of the same timeline and instant."""
+    time = rows["time"].to_numpy()
+    continues = np.append(False, (time[1:] == time[:-1]) & ~starts_timeline[1:])
+    tied = np.flatnonzero(continues | np.roll(continues, -1))
+    repeats = is_repeat(rows[tied].with_columns(instant=np.cumsum(~continues[tied])), "instant")
+    return np.compress(repeats.to_numpy(), tied)
