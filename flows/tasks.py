@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Callable, Sequence
+from contextvars import copy_context
 from functools import partial
 from typing import Any
 
@@ -66,14 +67,15 @@ class TaskWorkers(Workers):
 
     def __init__(self, runner: TaskRunner[Any]) -> None:
         super().__init__()
-        self.runner = runner
+        # Submitted from inside a step, a task would take that step's frames and this very runner to the cluster.
+        self.submit = partial(copy_context().run, runner.submit)
 
     def spread(
         self, title: str, work: Callable[[Workspace, Job], Result], workspace: Workspace, jobs: Sequence[Job]
     ) -> list[Result]:
         size, share = -(-len(jobs) // MOST_TASKS) or 1, step(name=title)(_run_jobs)
         futures = [
-            self.runner.submit(share, {"work": work, "workspace": workspace, "jobs": opaque(jobs[at : at + size])})
+            self.submit(share, {"work": work, "workspace": workspace, "jobs": opaque(jobs[at : at + size])})
             for at in range(0, len(jobs), size)
         ]
         # Every task ends before a failure is raised, so that none writes after the workspace's lock is released.
