@@ -8,7 +8,7 @@ from contextlib import suppress
 from oddsaudit.flows.request import Request
 from oddsaudit.flows.results import Results, dry_run_results
 from oddsaudit.flows.steps import Steps
-from oddsaudit.schemas.fetching import FetchError
+from oddsaudit.schemas.fetch_errors import FetchError
 from oddsaudit.schemas.records import Provenance
 from oddsaudit.sources.fetching import Fetchers
 from oddsaudit.transforms.caveats import refuse_without_pairs

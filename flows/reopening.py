@@ -61,7 +61,10 @@ def _bundles_as_stored(workspace: Workspace, study: Study, manifest: Manifest) -
             return []
         counts[study.sources[bundle.source].name] += part.summary.counts
     stored = [replace(bundle, key=key) for bundle, key in zip(bundles, manifest.parts, strict=True)]
-    return stored if counts == manifest.counts else []
+    # Withholding moves rows from stored to dropped after their part is written.
+    moved = {"stored", "dropped"}
+    pairs = ((counts[name], said) for name, said in manifest.counts.items())
+    return stored if all(a.model_dump(exclude=moved) == b.model_dump(exclude=moved) for a, b in pairs) else []
 
 
 def _add_rebuilt_views(

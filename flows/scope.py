@@ -55,7 +55,7 @@ def narrowed(file: StudyFile, scope: Scope) -> tuple[StudyFile, list[tuple[datet
     cycles = [calendar[name] for name in scope.cycles if name in calendar]
     days = [(cycle.start, cycle.end) for cycle in cycles] or [(scope.start or EARLIEST, scope.end or LATEST)]
     periods = [(_midnight(first), _midnight(min(last, LATEST)) + timedelta(days=1)) for first, last in days]
-    asks_a_venue = any(source.kind != "table" and not source.path and not source.url for source in sources)
+    asks_a_venue = any(source.is_live for source in sources)
     notes = [partial_note(scope)] if asks_a_venue or len(sources) < len(study.sources) else []
     return replace(file, study=study.model_copy(update={"sources": sources})), periods, notes
 

@@ -13,9 +13,9 @@ from oddsaudit.flows.results import Results
 from oddsaudit.flows.steps import Steps
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.records import Note, Provenance
-from oddsaudit.schemas.study import validate_study
+from oddsaudit.sources.archiver import FileArchiver
 from oddsaudit.sources.bundles import bundles_of
-from oddsaudit.sources.files import FileArchiver
+from oddsaudit.sources.registry import validate_study
 from oddsaudit.transforms.caveats import refuse_without_pairs
 from oddsaudit.transforms.names import extra_name
 from oddsaudit.transforms.publishing import published_rows

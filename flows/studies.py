@@ -12,7 +12,8 @@ from typing import Any
 from oddsaudit.schemas.addresses import HIDDEN_PATH, USER, host_and_file, without_credentials, without_paths
 from oddsaudit.schemas.errors import AuditError, nearest
 from oddsaudit.schemas.records import Manifest
-from oddsaudit.schemas.study import STUDY_NAME, Study, parse_toml, validate_study
+from oddsaudit.schemas.study import STUDY_NAME, Study, parse_toml
+from oddsaudit.sources.registry import validate_study
 
 CONFIGS = Path(str(files("oddsaudit.configs")))
 LARGEST_STUDY = 4 << 20

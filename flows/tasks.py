@@ -21,7 +21,7 @@ from oddsaudit.flows.request import Request
 from oddsaudit.flows.results import Results
 from oddsaudit.flows.steps import Steps
 from oddsaudit.schemas.errors import AuditError
-from oddsaudit.schemas.fetching import FetchError, RefusedError
+from oddsaudit.schemas.fetch_errors import FetchError, RefusedError
 from oddsaudit.schemas.tables import SERIES
 from oddsaudit.schemas.units import SIGN_CONVENTION
 from oddsaudit.warehouse.workers import THREADS, Job, Result, Workers

@@ -7,6 +7,7 @@ from oddsaudit.report import words
 from oddsaudit.report.audit import Audit
 from oddsaudit.report.blocks import Block, Finding, Fold, Heading, Items, Table, left_out, tabulate
 from oddsaudit.schemas.records import Input, Manifest
+from oddsaudit.schemas.sources import DEFAULT_KIND
 from oddsaudit.schemas.units import SIGN_CONVENTION
 from oddsaudit.warehouse.statistics.bias import FEWEST_EVENTS
 
@@ -102,7 +103,7 @@ def source_blocks(audit: Audit, manifest: Manifest) -> Iterator[Block]:
     lines = []
     for source in audit.study.sources:
         credits = dict.fromkeys(filter(None, (table.credit for table in (source, *source.questions))))
-        kind = "" if source.kind == "table" else f" ({source.kind})"
+        kind = "" if source.kind == DEFAULT_KIND else f" ({source.kind})"
         lines.append(f"{source.name}{kind}: {' '.join(credits) or 'the study gives no credit.'}")
     yield Items(lines)
 

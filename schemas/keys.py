@@ -11,7 +11,7 @@ from oddsaudit.schemas.horizons import span
 
 
 class Section(BaseModel):
-    """A TOML table whose unknown keys are errors."""
+    """A TOML table whose unknown keys are errors. A field with `exclude` is no key: the code fills it in."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
@@ -19,9 +19,10 @@ class Section(BaseModel):
     @classmethod
     def _refuse_unknown_keys(cls, keys: Any) -> Any:
         if isinstance(keys, dict):
+            known = [name for name, field in cls.model_fields.items() if not field.exclude]
             for key in keys:
-                if key not in cls.model_fields:
-                    raise ValueError(f"unknown key '{key}'. {nearest(key, cls.model_fields)}")
+                if key not in known:
+                    raise ValueError(f"unknown key '{key}'. {nearest(key, known)}")
         return keys
 
 

@@ -9,8 +9,9 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from oddsaudit.schemas.errors import nearest
 from oddsaudit.schemas.horizons import Horizon
 from oddsaudit.schemas.keys import Age, Name, Probability, Section, Text, Texts, Zone, as_list
-from oddsaudit.schemas.units import PRICES, QUESTION_TEXTS, ROLES
-from oddsaudit.schemas.venues import DEFAULTS, FILE_KEYS, KEYS_FILES, KEYS_LIVE, VENUE_KEYS, Kind
+from oddsaudit.schemas.units import PRICES, ROLES
+
+DEFAULT_KIND = "table"
 
 
 class Download(Section):
@@ -175,10 +176,10 @@ class QuestionTable(Table):
 
 
 class Source(Table):
-    """One forecaster's or venue's quotes, with the tables that describe its questions."""
+    """One forecaster's or venue's quotes, with the tables that describe its questions. A kind may add keys."""
 
     name: Name
-    kind: Kind = "table"
+    kind: str = DEFAULT_KIND
     namespace: Name | None = None
     questions: Annotated[list[QuestionTable], BeforeValidator(as_list)] = []
     covers_all_answers: bool | None = None
@@ -197,7 +198,9 @@ class Source(Table):
 
     base_url: str | None = None
     rate: float | None = Field(None, ge=0.01)  # requests a second
-    candles: Literal["1m", "1h", "1d"] = "1h"
+
+    # From its kind: the types of quote that stand until they change, so that only a `max_age` makes them stale.
+    standing_quotes: tuple[str, ...] = Field((), exclude=True)
 
     @property
     def question_namespace(self) -> str:
@@ -207,15 +210,6 @@ class Source(Table):
     def is_live(self) -> bool:
         """Whether it contacts its venue, rather than reading files."""
         return not self.path and not self.url
-
-    @model_validator(mode="before")
-    @classmethod
-    def _take_the_venues_defaults(cls, keys: Any) -> Any:
-        if not isinstance(keys, dict):
-            return keys
-        # Windows of prices end at the cutoffs, which would look like halts.
-        has_windows = keys.get("kind") == "polymarket" and not keys.keys() & {"path", "url"}
-        return DEFAULTS.get(str(keys.get("kind")), {}) | ({"halts": False} if has_windows else {}) | keys
 
     @field_validator("category", "series", "tag", "ids")
     @classmethod
@@ -228,31 +222,6 @@ class Source(Table):
     @classmethod
     def _is_an_address(cls, url: str | None) -> str | None:
         return url and checked_address(url)
-
-    @model_validator(mode="after")
-    def _keys_fit_the_kind(self) -> Self:
-        if self.is_live and self.kind not in KEYS_LIVE:
-            raise ValueError(f"source '{self.name}' needs a `path` or a `url`")
-        if self.kind == "table":
-            if misplaced := self._given(VENUE_KEYS):
-                raise ValueError(f"`{misplaced[0]}` is a venue's key. Set `kind`, or choose a table's rows with `sql`")
-            return self
-        if not self.is_live and self.kind not in KEYS_FILES:
-            raise ValueError(f'kind {self.kind} reads no files. Drop `path` and `url`, or use kind = "table"')
-        allowed = ("timezone", "set", *(KEYS_LIVE if self.is_live else KEYS_FILES)[self.kind])
-        for key in self._given((*Parsing.model_fields, *FILE_KEYS, *VENUE_KEYS)):
-            if key not in allowed:
-                mode = "contacts the venue" if self.is_live else "reads files"
-                said = f"`{key}` does not apply to a {self.kind} source that {mode}. That takes: {', '.join(allowed)}"
-                if self.questions and key in Parsing.model_fields:
-                    said += f'. For its questions table, write questions = {{ path = "FILE", {key} = ... }}'
-                raise ValueError(said)
-        for role in self.set.keys() - {*QUESTION_TEXTS, "scheduled"}:
-            raise ValueError(f"a venue's `set` cannot give '{role}'. Use a `questions` table or an override")
-        return self
-
-    def _given(self, keys: tuple[str, ...]) -> list[str]:
-        return [key for key in keys if getattr(self, key) != Source.model_fields[key].default]
 
 
 def checked_address(url: str) -> str:

@@ -3,12 +3,12 @@
 import re
 import tomllib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import date
 from itertools import pairwise
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
+from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationError, field_validator, model_validator
 
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.horizons import Horizon
@@ -23,6 +23,8 @@ HOW_TO_CHOOSE = (
     f"In the study, remove the # from one candidate under each `{CHOOSE}` line, or write your own keys, or leave them "
     f"all out if none applies; then delete the `{CHOOSE}` line."
 )
+# Only the registry of kinds can check a source's keys. `checked_study` hands it in as pydantic's context.
+SourceOfItsKind = Annotated[Source, BeforeValidator(lambda keys, info: info.context(keys))]
 
 
 class Exclusion(Section):
@@ -76,7 +78,7 @@ class Study(Section):
     bins: int | list[Probability] = 10
     calendar: str | dict[str, Cycle] | None = None  # a name or path, until the study is loaded
     matches: str | None = None
-    sources: list[Source] = Field(min_length=1)
+    sources: list[SerializeAsAny[SourceOfItsKind]] = Field(min_length=1)
     overrides: list[Override] = []
     exclusions: list[Exclusion] = []
     comparisons: list[Comparison] = []
@@ -135,6 +137,9 @@ class Study(Section):
         _refuse_repeats((comparison.name for comparison in self.comparisons), "comparisons: ")
         return self
 
+    def shares_namespace(self, source: Source) -> bool:
+        return sum(other.question_namespace == source.question_namespace for other in self.sources) > 1
+
     def bin_edges(self) -> list[int]:
         """The edges in billionths, from 0 to 1."""
         edges = [step / self.bins for step in range(self.bins)] if isinstance(self.bins, int) else self.bins
@@ -156,10 +161,10 @@ def parse_toml(text: str, origin: str) -> dict[str, Any]:
         raise AuditError(f"{origin} nests its values too deeply to be a study.") from None
 
 
-def validate_study(keys: dict[str, Any], origin: str) -> Study:
+def checked_study(keys: dict[str, Any], origin: str, read_source: Callable[[Any], Source]) -> Study:
     _refuse_open_choices(keys, origin)
     try:
-        return Study.model_validate(keys)
+        return Study.model_validate(keys, context=read_source)
     except ValidationError as error:
         raise AuditError("\n".join(_describe(problem, origin) for problem in error.errors()[:5])) from None
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from oddsaudit.schemas.addresses import host_and_file, short_hash, without_credentials
 from oddsaudit.schemas.errors import AuditError
-from oddsaudit.schemas.fetching import NotFoundError
+from oddsaudit.schemas.fetch_errors import NotFoundError
 from oddsaudit.schemas.records import Receipt
 from oddsaudit.schemas.sources import Download
 from oddsaudit.sources.tables.formats.files import limited, unpacked_limit
@@ -39,15 +39,15 @@ class Mirror:
                 if (path, gunzip) not in self.hashes:
                     digest = hashlib.sha256()
                     with suppress(OSError, EOFError, zlib.error, AuditError):  # then it is not the file
-                        for chunk in _chunks(path, gunzip):
-                            digest.update(chunk)
+                        for piece in _pieces(path, gunzip):
+                            digest.update(piece)
                     self.hashes[path, gunzip] = digest.hexdigest()
                 if self.hashes[path, gunzip] == sha256:
-                    return _chunks(path, gunzip)
+                    return _pieces(path, gunzip)
         return None
 
 
-def _chunks(path: Path, gunzip: bool) -> Iterator[bytes]:
+def _pieces(path: Path, gunzip: bool) -> Iterator[bytes]:
     with gzip.open(path) if gunzip else path.open("rb") as file:
         yield from limited(file, unpacked_limit(path))
 
@@ -84,8 +84,8 @@ class Downloader:
         request, pin = _request_of(download), download.sha256
         if (pin or self.offline) and (receipt := self.archived(download)):
             return receipt
-        if pin and (chunks := self.mirror.find(pin, request.rpartition("/")[2])):
-            receipt = raw.store(self.workspace, chunks, source, request)
+        if pin and (pieces := self.mirror.find(pin, request.rpartition("/")[2])):
+            receipt = raw.store(self.workspace, pieces, source, request)
         elif self.offline or (pin and self.mirror.folders):
             places = " or in the mirror" if self.mirror.folders else ""
             raise AuditError(
@@ -93,7 +93,7 @@ class Downloader:
                 f"Run without {'--offline' if self.offline else '--mirror'} to download it."
             )
         else:
-            from oddsaudit.sources.http import download_file
+            from oddsaudit.sources.web import download_file
 
             try:
                 receipt = download_file(download.url, lambda body: raw.store(self.workspace, body, source, request))

@@ -1,6 +1,5 @@
 """Bringing every input of a study into the raw archive, source by source."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -8,19 +7,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from oddsaudit.schemas.errors import AuditError
-from oddsaudit.schemas.fetching import FetchError
+from oddsaudit.schemas.fetch_errors import FetchError
 from oddsaudit.schemas.records import Input, Note, Provenance, Scope
-from oddsaudit.schemas.sources import Source, Table
+from oddsaudit.schemas.sources import Download, Source, Table
 from oddsaudit.schemas.study import Study
-from oddsaudit.schemas.venues import CAVEATS, NAMES, TERMS
-from oddsaudit.sources.bundles import bundles_of
-from oddsaudit.sources.files import FileArchiver
-from oddsaudit.sources.predictit.fetching import report_absent, report_vanished
-from oddsaudit.sources.venues.doubts import missed_elections
-from oddsaudit.sources.venues.dumps import dump_notes, holds_trades
-from oddsaudit.sources.venues.gathering import LiveSource
-from oddsaudit.sources.venues.history import History
+from oddsaudit.sources.archiver import FileArchiver
+from oddsaudit.sources.downloads import Downloader
+from oddsaudit.sources.registry import access_of, terms_of
 from oddsaudit.warehouse.catalog import Lake
 from oddsaudit.warehouse.workers import Workers
 from oddsaudit.warehouse.workspace import Workspace
@@ -40,70 +33,84 @@ class Fetching:
 
     @cached_property
     def files(self) -> FileArchiver:
-        return FileArchiver(self.workspace, self.folder, self.workers, self.mirrors, self.offline)
+        return FileArchiver(self.workspace, self.folder, self.workers)
+
+    @cached_property
+    def downloader(self) -> Downloader:
+        return Downloader(self.workspace, self.mirrors, self.offline)
 
 
 class Fetcher:
-    """One source's way into the archive. After a FetchError it holds what the archive had, and may be asked again."""
+    """Brings a source's files into the archive. Subclasses contact a venue instead: see venues/live.py.
+
+    After a FetchError it holds what the archive had, and may be asked again.
+    """
 
     def __init__(self, study: Study, source: Source, fetching: Fetching) -> None:
         self.study, self.source, self.fetching, self.name = study, source, fetching, source.name
-        self.quotes: list[Input] | None = None  # None while the archive has nothing usable
-        self.tables: list[Input] = []
-        self.history = History([], [], 0, 0)
-        self.remarks: list[Note] = []
-        self.was_listed = self.asked_for_prices = False
-        self.live = None
-        if source.is_live:
-            receipts = fetching.files.downloader.receipts
-            self.live = LiveSource(fetching.workspace, study, source, receipts, fetching.offline, fetching.workers)
+        self.own: list[Input] | None = None  # None while the archive has nothing usable
+        self.tables: list[Input] = []  # its `questions`
+        self.remarks: list[Note] = []  # on what was fetched
+        self._download_error: FetchError | None = None
 
     @property
     def inputs(self) -> list[Input]:
-        return [] if self.quotes is None else [*self.quotes, *self.history.inputs, *self.tables]
+        return [] if self.own is None else [*self.own, *self.tables]
 
     @property
-    def failure(self) -> str | None:
-        return (self.live and self.live.failure) or self.fetching.files.failed.get(self.name)
+    def error(self) -> FetchError | None:
+        """Why the source is out of date, if it is."""
+        return self._download_error
 
     def fetch(self) -> None:
-        source, files = self.source, self.fetching.files
-        files.failed.pop(self.name, None)
-        own = files.table(source, self.name)
-        self.tables = [
-            member for place, table in enumerate(source.questions) for member in files.table(table, self.name, place)
-        ]
-        if self.live:
-            self.live.feed.resume()
-            self.live.refresh()
-            self.quotes, self.was_listed = self.live.markets(), not self.live.failure
-        else:
-            # A dump's markets and blocks are parsed together, so they must stand together.
-            self.quotes = sorted(own, key=holds_trades) if _reads_a_dump(source) else own
-        if self.failure:
-            raise (self.live and self.live.feed.error) or FetchError(self.failure)
+        self._download_error = None
+        files = self._archive(self.source, None)
+        self.tables = [one for place, table in enumerate(self.source.questions) for one in self._archive(table, place)]
+        self.own = self.own_inputs(files)
+        if self.error:
+            raise self.error
+
+    def own_inputs(self, files: list[Input]) -> list[Input] | None:
+        """What the source's kind is to parse, given the files that it names."""
+        return files
+
+    def read_questions(self, lake: Lake) -> bool:
+        """Look at the questions of all sources. Returns whether they leave prices to fetch."""
+        return False
 
     def fetch_prices(self, lake: Lake) -> None:
-        assert self.live
-        feed, self.asked_for_prices = self.live.feed, True
-        # Where even the list of markets failed, only the archive answers.
-        if self.was_listed:
-            feed.resume()
-        self.history = self.live.history(lake.questions, lake.provenance.now, self.fetching.periods)
-        if self.was_listed and feed.error:
-            raise feed.error
+        """Files and polls come with their prices."""
 
-    def settle(self) -> None:
-        """Leave out a venue that has no market to show."""
-        if self.live and self.asked_for_prices and not self.history.kept:
-            if self.live.failure:
-                self.quotes = None
-            elif len(self.study.sources) == 1:
-                raise AuditError(
-                    f"Source '{self.name}': no market of {NAMES[self.source.kind]} can be read that matches its "
-                    f"keys{' and the times of this backfill' * bool(self.fetching.periods)}. Check their spelling."
-                    + "".join(f" {hint}" for hint in missed_elections(self.source))
-                )
+    def caveats(self) -> list[Note]:
+        """What a reader must know of the source's figures."""
+        text = access_of(self.source).caveat
+        return [Note(topic="venue", text=f"Source '{self.name}': {text}")] if text else []
+
+    def what_is_kept(self) -> str:
+        """What an error leaves of the source, for its readers."""
+        if self.own is None:
+            return "The archive has nothing usable of it, so it is left out."
+        return "It stands as the archive last had it."
+
+    def download_name(self, download: Download, request: str) -> str:
+        return request.partition("#")[0]
+
+    def close(self) -> None:
+        """Files hold no connection open."""
+
+    def _archive(self, table: Table, questions: int | None) -> list[Input]:
+        inputs, downloader = self.fetching.files.table(table, self.name, questions), self.fetching.downloader
+        for download in table.url:
+            try:
+                receipt = downloader.get(download, self.name)
+            except FetchError as error:
+                self._download_error = self._download_error or error
+                if (older := downloader.archived(download)) is None:
+                    raise
+                receipt = older
+            name = self.download_name(download, receipt.request)
+            inputs.append(Input(source=self.name, questions=questions, name=name, receipt=receipt))
+        return inputs
 
 
 class Fetchers:
@@ -111,15 +118,14 @@ class Fetchers:
 
     def __init__(self, study: Study, fetching: Fetching, scope: Scope, notes: list[Note]) -> None:
         self.study, self.fetching, self.scope, self.notes = study, fetching, scope, notes
-        self.all = [Fetcher(study, source, fetching) for source in study.sources]
+        self.all = [access_of(source).fetcher(study, source, fetching) for source in study.sources]
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         for fetcher in self.all:
-            if fetcher.live:
-                fetcher.live.feed.close()
+            fetcher.close()
 
     def __iter__(self) -> Iterator[Fetcher]:
         return iter(sorted(self.all, key=lambda fetcher: fetcher.source.is_live))
@@ -127,7 +133,7 @@ class Fetchers:
     @property
     def failures(self) -> dict[str, str]:
         """The sources that are out of date, and why."""
-        return {fetcher.name: fetcher.failure for fetcher in self.all if fetcher.failure}
+        return {fetcher.name: str(fetcher.error) for fetcher in self.all if fetcher.error}
 
     @cached_property
     def _as_of(self) -> datetime:
@@ -141,33 +147,19 @@ class Fetchers:
 
     def read_questions(self, lake: Lake) -> list[Fetcher]:
         """Show each source the questions. Returns those that now have prices to fetch."""
-        present = [fetcher for fetcher in self.all if fetcher.quotes is not None]
-        for fetcher in present:
-            if fetcher.source.kind == "predictit":
-                place = self.all.index(fetcher)
-                fetcher.remarks = report_absent(self.study, place, lake.catalog) + report_vanished(
-                    self.fetching.workspace, self.study, place, lake.catalog, lake.questions, fetcher.quotes or []
-                )
-        return [fetcher for fetcher in present if fetcher.live and fetcher.live.connector]
+        return [fetcher for fetcher in self.all if fetcher.own is not None and fetcher.read_questions(lake)]
 
     def provenance(self) -> Provenance:
         """What has been archived so far."""
-        for fetcher in self.all:
-            fetcher.settle()
-        present = [fetcher for fetcher in self.all if fetcher.quotes is not None]
+        present = [fetcher for fetcher in self.all if fetcher.own is not None]
         if not present:
             raise FetchError("\n".join(f"Source '{name}': {cause}" for name, cause in self.failures.items()))
         inputs = [*(member for fetcher in present for member in fetcher.inputs), *self._matches]
-        kinds = {fetcher.source.kind for fetcher in present}
-        notes = [Note(topic="venue", text=TERMS[kind]) for kind in TERMS if kind in kinds]
-        for fetcher in present:
-            notes += _caveats(self.fetching.workspace, self.study, fetcher.source, fetcher.quotes or [])
-        notes += [note for fetcher in self.all for note in (*fetcher.remarks, *fetcher.history.notes)]
-        notes += [
-            _out_of_date(fetcher.name, fetcher.failure, fetcher.quotes is not None, fetcher.history.unfetched)
-            for fetcher in self.all
-            if fetcher.failure
-        ]
+        terms = terms_of(fetcher.source.kind for fetcher in present)
+        notes = [Note(topic="venue", text=text) for text in terms.values()]
+        notes += [note for fetcher in present for note in fetcher.caveats()]
+        notes += [note for fetcher in self.all for note in fetcher.remarks]
+        notes += [_out_of_date(fetcher) for fetcher in self.all if fetcher.error]
         notes += self.notes
         if self.study.matches and not self._matches:
             notes.append(Note(topic="matches", text="The study's `matches` file does not exist; `match` writes it."))
@@ -175,23 +167,6 @@ class Fetchers:
         return Provenance(as_of=self._as_of, as_of_given=is_given, inputs=inputs, notes=notes, scope=self.scope)
 
 
-def _caveats(workspace: Workspace, study: Study, source: Source, inputs: list[Input]) -> list[Note]:
-    text = CAVEATS.get((source.kind, source.is_live))
-    notes = [Note(topic="venue", text=f"Source '{source.name}': {text}")] if text else []
-    if _reads_a_dump(source):
-        keys = "".join(bundle.key for bundle in bundles_of(study, inputs))
-        notes += dump_notes(workspace, source, inputs, hashlib.sha256(keys.encode()).hexdigest()[:32])
-    return notes
-
-
-def _reads_a_dump(source: Source) -> bool:
-    return source.kind in ("kalshi", "polymarket") and not source.is_live
-
-
-def _out_of_date(source: str, cause: str, is_kept: bool, unfetched: int) -> Note:
-    if not is_kept:
-        effect = "The archive has nothing usable of it, so it is left out."
-    else:
-        effect = "It stands as the archive last had it."
-        effect += f" {unfetched:,} questions whose prices could not be fetched are left out." if unfetched else ""
-    return Note(topic="out_of_date", text=f"Source '{source}' is out of date. {effect} The cause: {cause}")
+def _out_of_date(fetcher: Fetcher) -> Note:
+    text = f"Source '{fetcher.name}' is out of date. {fetcher.what_is_kept()} The cause: {fetcher.error}"
+    return Note(topic="out_of_date", text=text)

@@ -54,7 +54,7 @@ HALTING = """
 
 @pytest.mark.parametrize("files", [1, 2])
 def test_a_halting_source_is_read_at_its_first_quote_within_the_wait(lab, monkeypatch, files):
-    monkeypatch.setattr("oddsaudit.sources.bundles.LARGE_FILE", 1)
+    monkeypatch.setattr("oddsaudit.sources.grouping.LARGE_FILE", 1)
     header, *rows = HALTING.split()
     for file in range(files):
         lab.write(f"quotes{file}.csv", "\n".join([header, *rows[file * 4 : None if file == files - 1 else 4]]))

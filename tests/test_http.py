@@ -13,8 +13,8 @@ from venue_support import notes, preview, quick_retries  # noqa: F401
 
 from oddsaudit.flows.studies import load_study
 from oddsaudit.schemas.errors import AuditError
-from oddsaudit.schemas.fetching import FetchError, RefusedError
-from oddsaudit.sources import http
+from oddsaudit.schemas.fetch_errors import FetchError, RefusedError
+from oddsaudit.sources import web
 from oddsaudit.warehouse import raw
 from oddsaudit.warehouse.workspace import Workspace
 
@@ -47,7 +47,7 @@ def scripted(*answers):
 
 
 def fetched(url, limit=1 << 20):
-    with closing(http.Client()) as client:
+    with closing(web.Client()) as client:
         return client.get(url, b"".join, limit)
 
 
@@ -55,8 +55,8 @@ def fetched(url, limit=1 << 20):
 def clock(monkeypatch):
     """A clock that moves only when the client sleeps."""
     clock = SimpleNamespace(now=0.0)
-    monkeypatch.setattr(http, "time", SimpleNamespace(monotonic=lambda: clock.now, time=lambda: 1e9 + clock.now))
-    monkeypatch.setattr(http.Client, "_sleep", lambda _, seconds: setattr(clock, "now", clock.now + seconds))
+    monkeypatch.setattr(web, "time", SimpleNamespace(monotonic=lambda: clock.now, time=lambda: 1e9 + clock.now))
+    monkeypatch.setattr(web.Client, "_sleep", lambda _, seconds: setattr(clock, "now", clock.now + seconds))
     return clock
 
 
@@ -73,7 +73,7 @@ def clock(monkeypatch):
     ids=["500", "429", "cut", "cut gzip", "bad gzip", "silence"],
 )
 def test_a_passing_failure_is_tried_again(first, monkeypatch):
-    monkeypatch.setattr(http, "TIMEOUT", 1 if first is None else 60)
+    monkeypatch.setattr(web, "TIMEOUT", 1 if first is None else 60)
     with scripted(first, (200, GZIP, gzip.compress(TABLE[:5]) + gzip.compress(TABLE[5:]))) as (url, _):
         assert fetched(url) == TABLE
 
@@ -86,7 +86,7 @@ def test_retry_after_is_obeyed(clock, wait):
 
 
 def test_requests_keep_to_the_rate(clock):
-    with scripted((200, {}, b"ok")) as (url, _), closing(http.Client(rate=2)) as client:
+    with scripted((200, {}, b"ok")) as (url, _), closing(web.Client(rate=2)) as client:
         for _ in range(5):
             client.get(url, b"".join, 99)
     assert clock.now == 2

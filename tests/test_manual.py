@@ -55,7 +55,7 @@ def test_every_command_runs(desk, monkeypatch):
     monkeypatch.setattr(
         "oddsaudit.flows.cluster.connect_to_cluster", lambda address, _: sys.exit(called.append(address))
     )
-    monkeypatch.setattr("oddsaudit.sources.http.download_file", None)  # nothing may be fetched
+    monkeypatch.setattr("oddsaudit.sources.web.download_file", None)  # nothing may be fetched
     for command in COMMANDS:
         program, *words = shlex.split(command, comments=True)
         result = CliRunner().invoke(app, words)

@@ -83,7 +83,7 @@ def test_an_empty_side_is_missing_and_no_older_book_stands_in(lab):
 
 @pytest.mark.parametrize("second_file", ["quotes.csv", "quotes2.csv"])
 def test_two_prices_for_the_instant_picked_conflict(lab, second_file, monkeypatch):
-    monkeypatch.setattr("oddsaudit.sources.bundles.LARGE_FILE", 0)
+    monkeypatch.setattr("oddsaudit.sources.grouping.LARGE_FILE", 0)
     header = "question,time,last,volume,outcome\n"
     first = "two,2024-03-19T02:00Z,.4,,1\nsame,2024-03-19T02:00Z,.4,3,1\nold,2024-03-19T01:00Z,.1,1,1\n"
     second = "two,2024-03-19T02:00Z,.5,1,1\nsame,2024-03-19T02:00Z,.4,3,1\nold,2024-03-19T01:00Z,.2,1,1\n"

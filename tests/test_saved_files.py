@@ -17,7 +17,8 @@ import oddsaudit
 from oddsaudit import AuditError
 from oddsaudit.flows.studies import shipped
 from oddsaudit.schemas.sources import Parsing
-from oddsaudit.schemas.study import parse_toml, validate_study
+from oddsaudit.schemas.study import parse_toml
+from oddsaudit.sources.registry import validate_study
 from oddsaudit.sources.tables.mapping import Shape
 from oddsaudit.sources.tables.reading import table_facts
 from oddsaudit.transforms.times import instants, moment

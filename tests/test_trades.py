@@ -16,7 +16,7 @@ def tape(*rows, first="receipt"):
 def any_lake(request, monkeypatch):
     """However the lake happens to be cut up, the answer is the same."""
     if request.param == "a part for each file":
-        monkeypatch.setattr("oddsaudit.sources.bundles.LARGE_FILE", 1)
+        monkeypatch.setattr("oddsaudit.sources.grouping.LARGE_FILE", 1)
     elif request.param == "a run for each row":
         monkeypatch.setattr("oddsaudit.warehouse.lake.CHUNK_ROWS", 1)
 

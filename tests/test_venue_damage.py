@@ -15,8 +15,8 @@ from venue_support import preview, quick_retries  # noqa: F401
 
 from oddsaudit.schemas.errors import AuditError, CheckError
 from oddsaudit.schemas.records import Input
-from oddsaudit.schemas.study import validate_study
 from oddsaudit.sources.bundles import bundles_of
+from oddsaudit.sources.registry import validate_study
 from oddsaudit.warehouse import raw
 from oddsaudit.warehouse.ingest import ingest_bundle
 from oddsaudit.warehouse.lake import Part

@@ -11,7 +11,7 @@ from venue_support import lake, ledger, notes, preview, quick_retries, whole_led
 
 import oddsaudit
 from oddsaudit.schemas.errors import AuditError
-from oddsaudit.sources import http
+from oddsaudit.sources import web
 from oddsaudit.sources.manifold import fetching as manifold
 from oddsaudit.sources.venues import feed
 
@@ -72,7 +72,7 @@ def test_injected_faults_leave_the_same_lake(tmp_path, kind, monkeypatch):
 
 
 def test_a_rate_limit_is_waited_out_and_few_requests_are_in_flight(lab, monkeypatch):
-    monkeypatch.setattr(http, "FIRST_WAIT", 0.5)
+    monkeypatch.setattr(web, "FIRST_WAIT", 0.5)
     with stocked(Kalshi, 9) as venue:
         venue.page_cap, venue.per_second, venue.delay = 1000, 12, 0.02
         assert set(ledger(lab, venue.keys, TWO)["status"]) == {"scored"}
@@ -130,7 +130,7 @@ def test_an_interrupted_backfill_resumes(lab, venue, monkeypatch, tmp_path):
     whole = ledger(Lab(tmp_path / "whole"), venue.keys + SCHEDULE, TWO)
     needed, windows, venue.requests = len(venue.requests), sum(map(is_prices, venue.requests)), []
     listing = needed - windows
-    get = http.Client.get
+    get = web.Client.get
 
     # Ctrl-C comes first within the listing, and then among the prices.
     for limit in (2, listing + 5):
@@ -141,7 +141,7 @@ def test_an_interrupted_backfill_resumes(lab, venue, monkeypatch, tmp_path):
             return get(*arguments)
 
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(http.Client, "get", interrupted)
+            patch.setattr(web.Client, "get", interrupted)
             ledger(lab, venue.keys + SCHEDULE, TWO)
     assert len({(request.path, str(request.query)) for request in venue.requests}) == len(venue.requests)
     assert ledger(lab, venue.keys + SCHEDULE, TWO).equals(whole)

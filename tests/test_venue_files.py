@@ -8,7 +8,7 @@ from support import at, by_question, one
 from venue_support import lake, ledger, notes, preview, whole_ledger  # noqa: F401
 
 from oddsaudit.schemas.errors import AuditError
-from oddsaudit.sources import bundles as ingest
+from oddsaudit.sources import grouping
 from oddsaudit.sources.venues import dumps
 
 SQUARED_ERROR = ((pl.col("p") - pl.col("payout")) ** 2).mean().round(6)
@@ -90,7 +90,7 @@ def kalshi_dump(lab):
 @pytest.mark.parametrize("apart", [False, True], ids=["one bundle", "a bundle a file"])
 def test_the_kalshi_dump_gives_trades_and_their_true_volume(lab, monkeypatch, apart):
     if apart:
-        monkeypatch.setattr(ingest, "LARGE_FILE", 1)
+        monkeypatch.setattr(grouping, "LARGE_FILE", 1)
         monkeypatch.setattr(dumps, "BATCH_ROWS", 2)
     keys = kalshi_dump(lab)
     results = preview(lab, keys, 'horizons = ["open+7d"]')

@@ -6,13 +6,13 @@ import pytest
 from oddsaudit.flows.pipeline import fetch_sources, ingest_sources
 from oddsaudit.flows.request import run_request
 from oddsaudit.flows.steps import Steps
-from oddsaudit.sources import http
+from oddsaudit.sources import web
 from oddsaudit.warehouse.workers import Workers
 
 
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
-    monkeypatch.setattr(http, "FIRST_WAIT", 0.001)
+    monkeypatch.setattr(web, "FIRST_WAIT", 0.001)
 
 
 @pytest.fixture(autouse=True)

@@ -11,7 +11,6 @@ from oddsaudit.schemas.horizons import Horizon, span
 from oddsaudit.schemas.sources import Source
 from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.units import ALWAYS, CERTAIN, DAY, NEVER, NO_TIME, PriceRule
-from oddsaudit.schemas.venues import STANDING
 from oddsaudit.transforms.horizons import CUTOFF, HAS_COME, days_before
 from oddsaudit.transforms.statuses import SCORED, set_aside
 
@@ -66,7 +65,7 @@ def max_age(study: Study, source: Source, horizon: Horizon, quote_type: str) -> 
     """How old a trade or a book may be at the cutoff; None for no limit."""
     if setting := source.max_age or study.max_age:
         return None if setting == "none" else span(setting)
-    if quote_type in STANDING.get((source.kind, source.is_live), ()):
+    if quote_type in source.standing_quotes:
         return None
     return default_max_age(horizon)
 

@@ -1,7 +1,7 @@
 """Everything that the lake holds for one study, short of the quotes themselves."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from typing import cast
 
@@ -18,15 +18,18 @@ from oddsaudit.transforms.overrides import apply_overrides, columns_named, label
 from oddsaudit.transforms.questions import (
     ID,
     QUESTIONS_TABLE,
+    VENUE,
     describe_questions,
     number_questions,
     refuse_two_titles,
     resolve_questions,
 )
 from oddsaudit.transforms.spelling import one_spelling
+from oddsaudit.transforms.withholding import IS_SIGHTING, WITHHELD, Withheld
 from oddsaudit.warehouse.chunks import INDEX, TIMELINE_KEYS
 from oddsaudit.warehouse.ingest import Bundle
 from oddsaudit.warehouse.lake import Part
+from oddsaudit.warehouse.raw import checked_blob
 from oddsaudit.warehouse.workers import thread_pool
 from oddsaudit.warehouse.workspace import Workspace
 
@@ -75,15 +78,31 @@ class Lake:
     overridden: list[int]  # how many questions each override matched
 
 
+def withheld_by_source(workspace: Workspace, study: Study, bundles: Sequence[Bundle]) -> list[Withheld]:
+    found = [Withheld()] * len(study.sources)
+    for bundle in bundles:
+        for member in bundle.inputs:
+            if member.name == WITHHELD:
+                found[bundle.source] = Withheld.model_validate_json(
+                    checked_blob(workspace, member.receipt).read_bytes()
+                )
+    return found
+
+
 def load_catalog(workspace: Workspace, study: Study, bundles: Sequence[Bundle]) -> Catalog:
     parts = [(bundle, cast(Part, Part.find(workspace, bundle.key))) for bundle in bundles]
     _refuse_unused_mappings(study, parts)
+    withheld = withheld_by_source(workspace, study, bundles)
     no_source = pl.lit(None, pl.UInt16).alias("source")
+
+    def read(bundle: Bundle, part: Part, name: str, coded: list[str]) -> pl.DataFrame:
+        frame, is_shared = part.read(name, coded), study.shares_namespace(study.sources[bundle.source])
+        return withheld[bundle.source].applied(frame, bundle.precedence, is_shared) if coded else frame
 
     def gather(name: str, columns: dict[str, Column]) -> pl.DataFrame:
         coded = ["question"] if "question" in columns else []
         frames = [
-            part.read(name, coded).with_columns(
+            read(bundle, part, name, coded).with_columns(
                 pl.col("file") + bundle.first_input,
                 source=pl.lit(bundle.source, pl.UInt16),
                 precedence=pl.lit(bundle.precedence, pl.UInt8),
@@ -113,18 +132,29 @@ def load_catalog(workspace: Workspace, study: Study, bundles: Sequence[Bundle]) 
     ids, (index, facts, resolutions) = number_questions([pl.concat([no_index, *indexes]), *small_frames], study)
     counts = {source.name: Counts() for source in study.sources}
     for bundle, part in parts:
-        counts[study.sources[bundle.source].name] += part.summary.counts
+        counts[study.sources[bundle.source].name] += _counts(bundle, part, withheld[bundle.source])
     files = [member.name for bundle in bundles for member in bundle.inputs]
     source_of_file = pl.Series([bundle.source for bundle in bundles for _ in bundle.inputs], dtype=pl.UInt16)
     catalog = Catalog(ids, index, facts, resolutions, gather("rejects", REJECTS), chunks, files, source_of_file, counts)
-    _refuse_tables_that_miss(study, catalog)
+    _refuse_tables_that_miss(study, catalog, {bundle.source for bundle in bundles if bundle.precedence == VENUE})
     return catalog
+
+
+def _counts(bundle: Bundle, part: Part, withheld: Withheld) -> Counts:
+    """A venue's rows on a withheld question count as dropped."""
+    if bundle.precedence != VENUE or not withheld.questions or not part.has("questions"):
+        return part.summary.counts
+    rows = len(part.read("questions").filter(IS_SIGHTING, pl.col("question").is_in(withheld.questions)))
+    return part.summary.counts + Counts(stored=-rows, dropped=rows)
 
 
 def open_lake(
     workspace: Workspace, study: Study, provenance: Provenance, bundles: Sequence[Bundle], earlier: Lake | None = None
 ) -> Lake:
-    catalog = load_catalog(workspace, study, bundles)
+    """`earlier` is the same run's lake before its venues' prices were fetched."""
+    catalog, parts = load_catalog(workspace, study, bundles), [bundle.key for bundle in bundles]
+    if earlier and _describe_alike(earlier.catalog, catalog):
+        return replace(earlier, provenance=provenance, parts=parts, catalog=catalog)
     facts = catalog.facts.with_columns(
         one_spelling(labels) for labels in catalog.facts if labels.name in labels_named(study)
     )
@@ -132,7 +162,13 @@ def open_lake(
     questions, doubts = describe_questions(catalog.ids, facts, columns_named(study))
     questions, resolutions, overridden = apply_overrides(questions, catalog.resolutions, study)
     questions = resolve_questions(questions, resolutions, provenance.now)
-    return Lake(provenance, [bundle.key for bundle in bundles], catalog, questions, doubts, overridden)
+    return Lake(provenance, parts, catalog, questions, doubts, overridden)
+
+
+def _describe_alike(one: Catalog, other: Catalog) -> bool:
+    """Whether they say the same of the same questions. New inputs renumber the files, so those are left aside."""
+    pairs = ((one.facts, other.facts), (one.resolutions, other.resolutions))
+    return one.ids.equals(other.ids) and all(ours.drop("file").equals(theirs.drop("file")) for ours, theirs in pairs)
 
 
 def _refuse_unused_mappings(study: Study, parts: list[tuple[Bundle, Part]]) -> None:
@@ -147,12 +183,12 @@ def _refuse_unused_mappings(study: Study, parts: list[tuple[Bundle, Part]]) -> N
             )
 
 
-def _refuse_tables_that_miss(study: Study, catalog: Catalog) -> None:
+def _refuse_tables_that_miss(study: Study, catalog: Catalog, venues: set[int]) -> None:
     """Faults that would otherwise pass for pending questions, or for a horizon that nobody asked for."""
     for place, source in enumerate(study.sources):
         index = catalog.index.lazy().filter(source=place)
         is_given = pl.col("label").eq_missing(GIVEN)
-        if source.kind != "table" or not catalog.index["source"].eq(place).any():
+        if place in venues or not catalog.index["source"].eq(place).any():
             continue
         if index.select(is_given.any() & ~is_given.all()).collect().item():
             raise AuditError(

@@ -12,6 +12,7 @@ from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.units import CERTAIN
 from oddsaudit.transforms.publishing import divided
 from oddsaudit.transforms.spelling import folded
+from oddsaudit.warehouse.catalog import withheld_by_source
 from oddsaudit.warehouse.chunks import INDEX, TIMELINE_KEYS
 from oddsaudit.warehouse.connections import fetch, literal, sql
 from oddsaudit.warehouse.ingest import Bundle
@@ -31,11 +32,13 @@ def add_lake_views(
     labels = {"chunk": pl.UInt64, "timeline": pl.UInt32, "namespace": pl.String, "first_input": pl.UInt32}
     indexes, claims = [pl.DataFrame(schema=INDEX | labels)], [empty(RESOLUTIONS).with_columns(namespace=pl.lit(""))]
     wanted = pl.lit(True) if questions is None else pl.col("question").is_in(questions)
+    withheld = withheld_by_source(workspace, study, bundles)
     for bundle in bundles:
         part, source = cast(Part, Part.find(workspace, bundle.key)), study.sources[bundle.source]
         namespace = pl.lit(source.question_namespace)
         if part.has("resolutions"):
             found = part.read("resolutions").filter(wanted)
+            found = withheld[bundle.source].applied(found, bundle.precedence, study.shares_namespace(source))
             claims.append(found.with_columns(pl.col("file") + bundle.first_input, namespace=namespace))
         for chunk in range(part.summary.chunks):
             if len(index := part.read(f"index-{chunk}").with_row_index("timeline").filter(wanted)):

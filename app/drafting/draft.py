@@ -10,7 +10,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader
 
 from oddsaudit.schemas.study import CHOOSE
-from oddsaudit.schemas.venues import TERMS
+from oddsaudit.sources.registry import KINDS, terms_of
 from oddsaudit.warehouse.connections import quoted
 
 Keys = dict[str, Any]
@@ -121,5 +121,5 @@ def render(draft: Draft, header: Sequence[str]) -> str:
         choices=draft.choices,
         header=header,
         choose=CHOOSE,
-        terms=TERMS,
+        terms=terms_of(KINDS),
     )

@@ -10,7 +10,7 @@ from oddsaudit.drafting.inference import infer
 from oddsaudit.drafting.sample import Sample, read_sample
 from oddsaudit.drafting.timing import HORIZONS
 from oddsaudit.schemas.errors import AuditError
-from oddsaudit.schemas.study import validate_study
+from oddsaudit.sources.registry import validate_study
 
 
 def write_study(file: Path | None, output: Path, **reading: object) -> list[Choice]:

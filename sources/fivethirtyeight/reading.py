@@ -1,15 +1,15 @@
 """A bundle of FiveThirtyEight's files."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import polars as pl
 
-from oddsaudit.schemas.records import Counts, Input
-from oddsaudit.schemas.sources import Source
+from oddsaudit.schemas.records import Counts
 from oddsaudit.schemas.stages import REJECTS, Facts, empty
 from oddsaudit.sources.fivethirtyeight.parsing import ELECTION, FIXTURE, GAME, as_table
+from oddsaudit.sources.grouping import Group
 from oddsaudit.sources.tables.formats.files import naming, read_rows
 from oddsaudit.sources.tables.mapping import FILE, Shape
 from oddsaudit.sources.tables.parsing import parse_table
@@ -18,7 +18,8 @@ from oddsaudit.warehouse.raw import checked_blob
 from oddsaudit.warehouse.workspace import Workspace
 
 
-def published_facts(workspace: Workspace, source: Source, inputs: Sequence[Input], scratch: Path) -> Iterator[Facts]:
+def published_facts(group: Group, workspace: Workspace, scratch: Path) -> Iterator[Facts]:
+    source, inputs = group.source, group.inputs
     keys, names = source.parsing(), [member.name for member in inputs]
     wanted = {*ELECTION, *GAME, *FIXTURE}
     rejects, rows_of_file = [empty(REJECTS)], Counter[int]()

@@ -1,28 +1,44 @@
 """Fetching from Kalshi, whose markets move from a live tier to a historical one some time after they settle."""
 
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar, Literal
 from urllib.parse import parse_qs, quote, urlsplit
 
 import polars as pl
 
 from oddsaudit.schemas.errors import AuditError
-from oddsaudit.schemas.fetching import NotFoundError
+from oddsaudit.schemas.fetch_errors import NotFoundError
 from oddsaudit.schemas.horizons import span
+from oddsaudit.schemas.records import Note
+from oddsaudit.schemas.sources import Source
+from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.units import ALWAYS, DAY, MINUTE
+from oddsaudit.sources.kalshi import parsing
+from oddsaudit.sources.kalshi.doubts import missed_elections, schedule_doubts
 from oddsaudit.sources.kalshi.parsing import OF_SERIES, events_in
-from oddsaudit.sources.venues.connector import Connector, Filters, Listed, Prices, Window, chunks, number
+from oddsaudit.sources.kalshi.schedule import Basis
+from oddsaudit.sources.venues.connector import Connector, Filters, Listed, Prices, Window, in_groups, number
+from oddsaudit.sources.venues.doubts import Doubts
 from oddsaudit.sources.venues.feed import Response, lacks_list, objects, url
 from oddsaudit.sources.venues.fields import iso_time
-from oddsaudit.sources.venues.listings import IS_QUESTION, Basis, is_url_safe
+from oddsaudit.sources.venues.listings import IS_QUESTION, is_url_safe
+from oddsaudit.sources.venues.responses import Parser
 from oddsaudit.transforms.times import SECOND
+from oddsaudit.transforms.withholding import Withheld
 
 LARGEST_PAGE, EVENTS_A_PAGE, TICKERS_A_REQUEST = 1000, 200, 100
 FIRST_CANDLES, MOST_CANDLES = 48, 4900  # the venue refuses a span of over 5,000 periods
 LIVE, HISTORICAL = "/markets", "/historical/markets"
 
 
+class KalshiSource(Source):
+    candles: Literal["1m", "1h", "1d"] = "1h"
+
+
 class Kalshi(Connector):
+    source: KalshiSource
+    PARSER: ClassVar[Parser] = parsing
+    ID_FIELDS = ("ticker", "event_ticker")
     ADDRESS, RATE = "https://external-api.kalshi.com/trade-api/v2", 8.0
     moved_before = 0  # markets that settled earlier are in the historical tier
 
@@ -41,7 +57,7 @@ class Kalshi(Connector):
         self.feed.each("listing the historical tier", partial(self._markets, HISTORICAL), historical)
         for tier in (LIVE, HISTORICAL) if known else ():
             self.feed.each("markets", partial(self._markets, tier), _by_ticker(self.unsettled()))
-        self.feed.each("events", self._events, chunks(self._events_to_read(), TICKERS_A_REQUEST))
+        self.feed.each("events", self._events, in_groups(self._events_to_read(), TICKERS_A_REQUEST))
         return not known
 
     def _news(self, earlier: list[Listed]) -> list[Filters]:
@@ -62,7 +78,9 @@ class Kalshi(Connector):
         series = set(self.source.series)
         if self.source.category or self.source.tag:
             rows = self.sighted()[1].filter(pl.col("market").str.starts_with(OF_SERIES), pl.col("seen_at") <= known_by)
-            chosen = set(self.scope.choose(rows, ignoring=["series", "dates"])["market"].str.strip_prefix(OF_SERIES))
+            chosen = set(
+                self.market_filter.choose(rows, ignoring=["series", "dates"])["market"].str.strip_prefix(OF_SERIES)
+            )
             series = chosen & (series or chosen)
         elif not series:
             return [{"mve_filter": "exclude"}]
@@ -82,6 +100,14 @@ class Kalshi(Connector):
         markets = chosen.filter(IS_QUESTION, is_url_safe(pl.col("event"))).unique("market", keep="last")
         is_done = pl.col("closed") & (pl.col("read_at") >= pl.col("seen_at"))
         return sorted(set(markets.join(read, on="event", how="left").filter(~is_done.fill_null(False))["event"]))
+
+    def doubt_schedules(self, questions: pl.DataFrame, study: Study) -> tuple[Withheld, list[Note]]:
+        doubts = Doubts(questions, self.chosen(), self.source)
+        withheld = schedule_doubts(doubts, study)
+        return withheld, doubts.notes(withheld)
+
+    def hints(self) -> list[str]:
+        return missed_elections(self.source)
 
     def refuse_gaps(self, unscheduled: pl.Series) -> None:
         """Release 0.1.0 fetched no milestones."""
@@ -119,13 +145,13 @@ class Kalshi(Connector):
         """Candles back from the window's end, until they hold what the price rules read."""
         period = span(self.source.candles) // SECOND
         end, length = window.end // SECOND, FIRST_CANDLES * period
-        receipts, missing = [], set(window.kinds)
+        receipts, missing = [], set(window.quote_types)
         while True:
             response = self._candles(window, max(0, end - length), end, period)
             receipts.append(response.receipt)
             for candle in objects(response.body, "candlesticks"):
                 if (number(candle.get("end_period_ts")) or 0) <= end:
-                    missing -= _kinds(candle)
+                    missing -= _quote_types(candle)
             end, length = end - length - 1, MOST_CANDLES * period
             # One look past max_age tells `stale` from `no_quote`. Neither is scored, so it need not go on.
             is_far_enough = len(receipts) > 1 and window.oldest is not None and end * SECOND < window.oldest
@@ -159,15 +185,15 @@ FOUNDED = 1_609_459_200 * SECOND  # 2021, before which the venue has no markets
 
 
 def _by_ticker(tickers: list[str]) -> list[Filters]:
-    return [{"tickers": ",".join(some)} for some in chunks(tickers, TICKERS_A_REQUEST)]
+    return [{"tickers": ",".join(some)} for some in in_groups(tickers, TICKERS_A_REQUEST)]
 
 
-def _kinds(candle: dict[str, Any]) -> set[str]:
+def _quote_types(candle: dict[str, Any]) -> set[str]:
     def has_close(name: str) -> bool:
         part = candle.get(name)
         return isinstance(part, dict) and any(part.get(key) is not None for key in ("close", "close_dollars"))
 
     traded = has_close("price") and number(candle.get("volume_fp", candle.get("volume"))) != 0
     return {
-        kind for kind, has in {"trade": traded, "book": has_close("yes_bid") or has_close("yes_ask")}.items() if has
+        name for name, has in {"trade": traded, "book": has_close("yes_bid") or has_close("yes_ask")}.items() if has
     }

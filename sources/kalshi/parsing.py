@@ -5,10 +5,10 @@ import polars as pl
 from oddsaudit.schemas.records import Counts
 from oddsaudit.schemas.stages import Facts
 from oddsaudit.schemas.units import CERTAIN, DAY
-from oddsaudit.sources.kalshi.schedule import with_schedules
+from oddsaudit.sources.kalshi.schedule import Basis, with_schedules
 from oddsaudit.sources.venues import fields
 from oddsaudit.sources.venues.fields import TEXT, Pages, filled, first_problem, is_true, iso_time, parameter, price
-from oddsaudit.sources.venues.listings import Basis, as_sightings, is_url_safe, joined, label, labelled, route
+from oddsaudit.sources.venues.listings import as_sightings, is_url_safe, joined, label, labelled, route
 from oddsaudit.transforms.times import SECOND
 
 MARKETS, EVENTS, SERIES = route("/markets"), route("/events"), route("/series")

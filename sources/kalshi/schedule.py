@@ -3,11 +3,21 @@
 import polars as pl
 
 from oddsaudit.schemas.units import DAY
-from oddsaudit.sources.venues.listings import Basis
 from oddsaudit.transforms.times import from_wall_clock
 
 ZONE = "America/New_York"
 TICKER_DAY = r"-(\d\d(?:JAN|FEB|MAR|APR|MAY|JUN|JUL|AUG|SEP|OCT|NOV|DEC)\d\d"
+
+
+class Basis:
+    """What a schedule comes from."""
+
+    MILESTONE = "a milestone's start"
+    STRIKE = "the strike date"
+    CLOSE = "a close that cannot come early"
+    ESTIMATE = "the expected expiry"
+    TICKER = "the date in the ticker"
+    UNREAD = "nothing, until its event is read"
 
 
 def with_schedules(markets: pl.DataFrame, events: pl.DataFrame) -> pl.DataFrame:

@@ -2,17 +2,24 @@
 
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 from urllib.parse import quote
 
 import polars as pl
 
-from oddsaudit.schemas.fetching import FetchError, NotFoundError
+from oddsaudit.schemas.fetch_errors import FetchError, NotFoundError
+from oddsaudit.schemas.records import Note
+from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.units import DAY
+from oddsaudit.sources.manifold import parsing
 from oddsaudit.sources.manifold.parsing import DETAILED, MILLISECOND
+from oddsaudit.sources.manifold.schedule import unusable_schedules
 from oddsaudit.sources.venues.connector import RECHECK_FOR, Connector, Listed, Prices, Window, has_full_listing, number
 from oddsaudit.sources.venues.feed import lacks_list, now, objects, url
-from oddsaudit.sources.venues.listings import Scope
+from oddsaudit.sources.venues.listings import MarketFilter
+from oddsaudit.sources.venues.responses import Parser
+from oddsaudit.sources.venues.windows import listed_questions
+from oddsaudit.transforms.withholding import Withheld
 
 LARGEST_PAGE, FIRST_BETS = 1000, 100
 RELIST_EVERY = 7 * DAY  # no filter shows a reversal, so old outcomes are read again this often
@@ -20,24 +27,32 @@ RELIST_EVERY = 7 * DAY  # no filter shows a reversal, so old outcomes are read a
 
 class Manifold(Connector):
     ADDRESS, RATE, ENDS_AT_RESOLUTION = "https://api.manifold.markets/v0", 7.0, False
+    PARSER: ClassVar[Parser] = parsing
+    EXAMPLE_HORIZON = "open+7d"
 
-    def covers(self, scope: Scope) -> bool:
+    def covers(self, market_filter: MarketFilter) -> bool:
         # Only a source with a `category` or `ids` fetches each market's topics.
-        has_topics = "category" not in self.scope.labels or bool(scope.labels.keys() & {"category", "ids"})
+        has_topics = "category" not in self.market_filter.labels or bool(
+            market_filter.labels.keys() & {"category", "ids"}
+        )
         # No row names its groups, so only a listing by group tells them.
-        has_groups = not self.source.tag or "tag" in scope.labels
-        return super().covers(scope) and has_topics and has_groups
+        has_groups = not self.source.tag or "tag" in market_filter.labels
+        return super().covers(market_filter) and has_topics and has_groups
 
     def list_markets(self, earlier: list[Listed]) -> bool:
         if self.source.ids:
-            self.feed.each("listing", partial(self._walk, self.scope.since), list[str | None](self.source.tag))
+            self.feed.each("listing", partial(self._walk, self.market_filter.since), list[str | None](self.source.tag))
             self.feed.each("markets", self._detail, self.source.ids)
             return True
         is_full = not has_full_listing(earlier, now() - RELIST_EVERY)
         # Asking after many markets one by one would cost more than listing them all.
         known = self.sighted()[1]["market"].n_unique()
         is_full = is_full or len(self._in_doubt()) > 10 * (known // LARGEST_PAGE + 1)
-        back_to = self.scope.since if is_full else max(self.scope.since, self.watermark(earlier, "dated", DAY))
+        back_to = (
+            self.market_filter.since
+            if is_full
+            else max(self.market_filter.since, self.watermark(earlier, "dated", DAY))
+        )
         self.feed.each("listing", partial(self._walk, back_to), list[str | None](self.source.tag) or [None])
         self.feed.each("markets", self._detail, sorted({*self._in_doubt(self.is_unseen()), *self._undetailed()}))
         return is_full
@@ -90,6 +105,11 @@ class Manifold(Connector):
             if not newer:
                 raise FetchError(f"Over {LARGEST_PAGE:,} of Manifold's markets share one time, which cannot be paged.")
             before_time, before = min(newer)
+
+    def doubt_schedules(self, questions: pl.DataFrame, study: Study) -> tuple[Withheld, list[Note]]:
+        listed, watched_from = listed_questions(self.chosen()), self.listings()[0].began
+        schedules, notes = unusable_schedules(questions, listed, study, self.source, watched_from)
+        return Withheld(schedules=schedules), notes
 
     def prices(self, window: Window) -> Prices:
         """Bets back from the window's end, until each question has had one."""

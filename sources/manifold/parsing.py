@@ -22,10 +22,10 @@ BET = fields.texts("id contractId answerId createdTime probBefore probAfter")
 
 def sightings(pages: Pages) -> pl.DataFrame:
     rows = pages.rows(LISTING, None, MARKET)
-    kind, mechanism = pl.col("outcomeType"), pl.col("mechanism").fill_null("")
+    outcome_type, mechanism = pl.col("outcomeType"), pl.col("mechanism").fill_null("")
     rows = rows.with_columns(
-        is_binary=(kind.eq_missing("BINARY") & mechanism.is_in(["cpmm-1", ""])),
-        is_multi=(kind.is_in(MULTI_ANSWER) & (mechanism == "cpmm-multi-1")).fill_null(False),
+        is_binary=(outcome_type.eq_missing("BINARY") & mechanism.is_in(["cpmm-1", ""])),
+        is_multi=(outcome_type.is_in(MULTI_ANSWER) & (mechanism == "cpmm-multi-1")).fill_null(False),
     )
     rows = rows.with_columns(answers=pl.when(pl.col("is_multi") & (pl.col("answers").list.len() > 0)).then("answers"))
     rows = rows.explode("answers", keep_nulls=True)
@@ -37,7 +37,7 @@ def sightings(pages: Pages) -> pl.DataFrame:
     skipped = (
         # A cash market is the twin of a play-money one, and would count its question twice.
         pl.when(pl.col("token") == "CASH").then(pl.lit("CASH"))
-        .when(~pl.col("is_binary") & ~pl.col("is_multi")).then(kind.fill_null("no type").str.head(40))
+        .when(~pl.col("is_binary") & ~pl.col("is_multi")).then(outcome_type.fill_null("no type").str.head(40))
     )  # fmt: skip
     is_read = skipped.is_null()
     return as_sightings(

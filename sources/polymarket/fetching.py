@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import polars as pl
 
-from oddsaudit.schemas.fetching import NotFoundError
-from oddsaudit.schemas.records import Receipt
+from oddsaudit.schemas.fetch_errors import NotFoundError
+from oddsaudit.schemas.records import Note, Receipt
+from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.units import ALWAYS, CERTAIN, DAY, NEVER
+from oddsaudit.sources.polymarket import parsing
 from oddsaudit.sources.polymarket.parsing import THREE_HOURS, TWELVE_HOURS
 from oddsaudit.sources.venues.connector import (
     RECHECK_FOR,
@@ -18,14 +20,17 @@ from oddsaudit.sources.venues.connector import (
     Listed,
     Prices,
     Window,
-    chunks,
     has_full_listing,
+    in_groups,
     number,
 )
+from oddsaudit.sources.venues.doubts import GIVE_THE_DATE, IS_ELECTION, Doubts
 from oddsaudit.sources.venues.feed import address_of, lacks_list, now, objects, url
 from oddsaudit.sources.venues.fields import iso_time
-from oddsaudit.sources.venues.listings import IS_QUESTION, Scope
+from oddsaudit.sources.venues.listings import IS_QUESTION, MarketFilter
+from oddsaudit.sources.venues.responses import Parser
 from oddsaudit.transforms.times import SECOND, moment
+from oddsaudit.transforms.withholding import Withheld
 
 DATA, CLOB = "https://data-api.polymarket.com", "https://clob.polymarket.com"
 LARGEST_PAGE, IDS_A_REQUEST, MOST_POINTS = 100, 50, 10_000
@@ -49,17 +54,18 @@ class Point(NamedTuple):
 
 class Polymarket(Connector):
     ADDRESS, RATE = "https://gamma-api.polymarket.com", 15.0
+    PARSER: ClassVar[Parser] = parsing
 
-    def covers(self, scope: Scope) -> bool:
+    def covers(self, market_filter: MarketFilter) -> bool:
         # A list of markets need not name their series.
-        return super().covers(scope) and (not self.source.series or "series" in scope.labels)
+        return super().covers(market_filter) and (not self.source.series or "series" in market_filter.labels)
 
     def list_markets(self, earlier: list[Listed]) -> bool:
         if self.source.ids:
             self._by_name(self.source.ids)
             return True
         every = RELIST_TAG_EVERY if self.source.tag else RELIST_CATEGORY_EVERY
-        is_full = not has_full_listing(earlier, now() - every if self.scope.labels else NEVER)
+        is_full = not has_full_listing(earlier, now() - every if self.market_filter.labels else NEVER)
         back_to = NEVER if is_full else self.watermark(earlier, "resolved_at", DAY)
         # Open first: a market that closes meanwhile is then seen twice, rather than not at all.
         for closed in ("false", "true"):
@@ -79,10 +85,10 @@ class Polymarket(Connector):
         if self.source.series:
             return [("events", {"series_id": series}) for series in self.source.series]
         dates: Filters = {}
-        if self.scope.since != NEVER:
-            dates["end_date_min"] = _spelled(self.scope.since - DATE_MARGIN)
-        if self.scope.until != ALWAYS:
-            dates["end_date_max"] = _spelled(self.scope.until + DATE_MARGIN)
+        if self.market_filter.since != NEVER:
+            dates["end_date_min"] = _spelled(self.market_filter.since - DATE_MARGIN)
+        if self.market_filter.until != ALWAYS:
+            dates["end_date_max"] = _spelled(self.market_filter.until + DATE_MARGIN)
         return [
             ("markets", {"tag_id": tag, **dates}) if tag.isdecimal() else ("events", {"tag_slug": tag})
             for tag in self.source.tag
@@ -112,15 +118,24 @@ class Polymarket(Connector):
         asked: list[Filters] = [
             {name: some}
             for name in ("id", "condition_ids", "slug")
-            for some in chunks([one for one in names if key(one) == name], IDS_A_REQUEST)
+            for some in in_groups([one for one in names if key(one) == name], IDS_A_REQUEST)
         ]
         for closed in ("false", "true"):
             self.feed.each("markets", partial(self._listing, closed, NEVER), [("markets", one) for one in asked])
 
+    def doubt_schedules(self, questions: pl.DataFrame, study: Study) -> tuple[Withheld, list[Note]]:
+        doubts = Doubts(questions, self.chosen(), self.source)
+        early = doubts.venues.filter(IS_ELECTION, "event_closed_early")
+        text = "are in elections that closed over a day before their endDate, so the vote"
+        races = doubts.tell(early.filter("is_race"), f"{text} came earlier. They have no schedule. {GIVE_THE_DATE}")
+        doubts.tell(early.filter(~pl.col("is_race")), f"{text} may have come earlier. {GIVE_THE_DATE}")
+        withheld = Withheld(schedules=races)
+        return withheld, doubts.notes(withheld)
+
     def prices(self, window: Window) -> Prices:
         """Fine grains expire, and then the answer is empty as if nobody had traded. So coarser ones are tried.
 
-        So they are where a window holds only 0.5: the whole history tells a real price from a book still empty.
+        They are also tried where a window holds only 0.5, to tell a real price from a book that was still empty.
         """
         if not window.handle:
             raise NotFoundError("the market has no token")

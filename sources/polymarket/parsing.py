@@ -6,7 +6,7 @@ from oddsaudit.schemas.stages import Facts
 from oddsaudit.schemas.units import CERTAIN
 from oddsaudit.sources.venues import fields
 from oddsaudit.sources.venues.fields import TEXT, Pages, epoch, filled, first_problem, iso_time, parameter, price
-from oddsaudit.sources.venues.listings import PLACEHOLDER, Basis, as_sightings, is_url_safe, joined, labelled, route
+from oddsaudit.sources.venues.listings import PLACEHOLDER, as_sightings, is_url_safe, joined, labelled, route
 from oddsaudit.transforms.times import SECOND
 
 MARKETS, EVENTS = route("/markets/keyset"), route("/events/keyset")
@@ -15,6 +15,7 @@ LISTING, PRICES = f"{MARKETS}|{EVENTS}", route("/prices-history")
 BROAD_TAGS = {"2": "Politics", "1": "Sports", "21": "Crypto"}
 NEARLY = CERTAIN // 10_000  # markets from before the order book closed this near to their payout
 EMPTY_BOOK = CERTAIN // 2
+GAME_START, END_DATE = "the game's start", "the end date"  # what a schedule comes from
 THREE_HOURS, TWELVE_HOURS = 10_800, 43_200
 
 TAGS = [fields.texts("id slug label")]
@@ -109,7 +110,7 @@ def market_sightings(rows: pl.DataFrame) -> pl.DataFrame:
         .otherwise("name"),
         category=category,
         scheduled=scheduled,
-        basis=pl.when(starts.is_not_null()).then(pl.lit(Basis.GAME)).otherwise(pl.lit(Basis.END)),
+        basis=pl.when(starts.is_not_null()).then(pl.lit(GAME_START)).otherwise(pl.lit(END_DATE)),
         is_election=words.str.contains(r"(?i)\b(elections?|primary|primaries|midterms|runoff)\b"),
         opened=opened,
         dated=pl.coalesce(scheduled, opened),
@@ -138,7 +139,7 @@ def market_sightings(rows: pl.DataFrame) -> pl.DataFrame:
 def link(changes: pl.DataFrame) -> pl.DataFrame:
     """A market that has been active is no placeholder again, and a game's start replaces its end date."""
     was_active = pl.col("skipped").is_null().cum_max().over("market")
-    is_best = (pl.col("basis") == Basis.GAME) | (pl.col("basis") != Basis.GAME).all().over("market")
+    is_best = (pl.col("basis") == GAME_START) | (pl.col("basis") != GAME_START).all().over("market")
     return changes.with_columns(
         pl.when(~(was_active & (pl.col("skipped") == PLACEHOLDER))).then("skipped"),
         pl.when(is_best).then(pl.col("scheduled", "basis")),

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import re
 from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
@@ -10,38 +11,62 @@ from typing import Any
 import polars as pl
 
 from oddsaudit.schemas.records import Input, Note
+from oddsaudit.schemas.sources import Download, Source
 from oddsaudit.schemas.study import Study
+from oddsaudit.sources.fetching import Fetcher, Fetching
 from oddsaudit.sources.predictit.reading import newest_feed
-from oddsaudit.sources.venues.feed import Feed, address_of, lacks_list, now, request_of, url
+from oddsaudit.sources.venues.feed import address_of, lacks_list, now, request_of, url
 from oddsaudit.sources.venues.listings import idle_notes
+from oddsaudit.sources.venues.live import LiveFetcher
 from oddsaudit.transforms.display import not_a_formula
 from oddsaudit.transforms.questions import ID, VENUE
-from oddsaudit.warehouse.catalog import Catalog
+from oddsaudit.warehouse.catalog import Catalog, Lake
 from oddsaudit.warehouse.workspace import Workspace
 
 ADDRESS, RATE = "https://www.predictit.org", 1.0
 log = logging.getLogger("oddsaudit")
 
 
-def _address(feed: Feed) -> str:
-    return url(address_of(feed.source) or ADDRESS, "/api/marketdata/all/")
+class PredictItFiles(Fetcher):
+    def download_name(self, download: Download, request: str) -> str:
+        """The charts all have one address, and only its query names their market."""
+        chart = re.search(r"/DownloadMarketChartData\?(?:.*&)?marketid=(\d+)", download.url, re.IGNORECASE)
+        return super().download_name(download, request) + (f"#{chart[1]}" if chart else "")
+
+    def read_questions(self, lake: Lake) -> bool:
+        self.remarks = _remarks(self, lake)
+        return False
 
 
-def poll(feed: Feed) -> None:
-    def objection(body: Any) -> str | None:
-        # An empty feed is an outage, never the end of every market.
-        return lacks_list(body, "markets") or (None if body["markets"] else "answered with no markets")
+class PredictItPolls(LiveFetcher):
+    def __init__(self, study: Study, source: Source, fetching: Fetching) -> None:
+        super().__init__(study, source, fetching, RATE)
+        self.address = url(address_of(source) or ADDRESS, "/api/marketdata/all/")
 
-    feed.get(_address(feed), objection, now())
+    def ask(self) -> None:
+        def objection(body: Any) -> str | None:
+            # An empty feed is an outage, never the end of every market.
+            return lacks_list(body, "markets") or (None if body["markets"] else "answered with no markets")
+
+        self.feed.get(self.address, objection, now())
+
+    def archived(self) -> list[Input] | None:
+        """Every poll, oldest first, less those that repeat an earlier one byte for byte."""
+        request, first = request_of(self.address), dict[str, Input]()
+        for receipt in self.feed.receipts:
+            if receipt.request == request and receipt.sha256 not in first:
+                first[receipt.sha256] = Input(source=self.name, name=request, receipt=receipt)
+        return list(first.values()) or None
+
+    def read_questions(self, lake: Lake) -> bool:
+        self.remarks = _remarks(self, lake)
+        return False
 
 
-def polls(feed: Feed) -> list[Input]:
-    """Every poll in the archive, oldest first, less those that repeat an earlier one byte for byte."""
-    request, first = request_of(_address(feed)), dict[str, Input]()
-    for receipt in feed.receipts:
-        if receipt.request == request and receipt.sha256 not in first:
-            first[receipt.sha256] = Input(source=feed.source.name, name=request, receipt=receipt)
-    return list(first.values())
+def _remarks(fetcher: Fetcher, lake: Lake) -> list[Note]:
+    study, workspace, place = fetcher.study, fetcher.fetching.workspace, fetcher.study.sources.index(fetcher.source)
+    vanished = report_vanished(workspace, study, place, lake.catalog, lake.questions, fetcher.own or [])
+    return report_absent(study, place, lake.catalog) + vanished
 
 
 def report_absent(study: Study, place: int, catalog: Catalog) -> list[Note]:

@@ -13,6 +13,7 @@ from oddsaudit.schemas.records import Counts, Input
 from oddsaudit.schemas.sources import Source
 from oddsaudit.schemas.stages import Facts
 from oddsaudit.schemas.units import HOUR
+from oddsaudit.sources.grouping import Group
 from oddsaudit.sources.predictit import parsing as predictit
 from oddsaudit.sources.tables.formats.files import DECOMPRESSORS, naming, read_rows, unpack
 from oddsaudit.sources.venues.fields import quote_facts
@@ -58,7 +59,8 @@ def markets_in(batch: JsonPages, are_saved: bool) -> pl.DataFrame:
     return predictit.feed_markets(pages, are_saved)
 
 
-def predictit_facts(workspace: Workspace, source: Source, inputs: Sequence[Input], scratch: Path) -> Iterator[Facts]:
+def predictit_facts(group: Group, workspace: Workspace, scratch: Path) -> Iterator[Facts]:
+    source, inputs = group.source, group.inputs
     charts: list[int] = []
     sightings, rows_of_file = [SIGHTINGS.to_frame()], Counter[int]()
     is_chosen = pl.col("market").is_in(source.ids) if source.ids else pl.lit(True)

@@ -82,18 +82,18 @@ def _refuse_other_odds(reader: RoleReader, raw: pl.Series, payout: pl.Series | N
         & (((pl.col("decimal") - y) ** 2).mean() < as_percentages).fill_null(keys.scale == 1),
     }
     judged = column.group_by(FILE, maintain_order=True).agg(
-        kind=pl.coalesce(pl.when(look).then(pl.lit(odds)) for odds, look in looks.items()),
+        notation=pl.coalesce(pl.when(look).then(pl.lit(odds)) for odds, look in looks.items()),
         is_unsure=y.is_null().all() & (number.max() <= 100),
         **{odds: pl.col("row").filter(fit).first() for odds, fit in fits.items()},
     )
-    for found in judged.filter(pl.col("kind") != (keys.odds or "")).head(1).iter_rows(named=True):
-        kind, row = found["kind"], found[found["kind"]]
-        mend = f'Set odds = "{kind}"' + (", and give no scale" if keys.scale != 1 else "")
-        if kind == "decimal" and keys.scale == 100:
+    for found in judged.filter(pl.col("notation") != (keys.odds or "")).head(1).iter_rows(named=True):
+        notation, row = found["notation"], found[found["notation"]]
+        mend = f'Set odds = "{notation}"' + (", and give no scale" if keys.scale != 1 else "")
+        if notation == "decimal" and keys.scale == 100:
             mend += ", or if they are percentages, divide them with `sql`"
-        elif kind == "decimal" and found["is_unsure"] and not keys.odds:
+        elif notation == "decimal" and found["is_unsure"] and not keys.odds:
             mend += ", or if they are percentages, scale = 100"
-        raise AuditError(f"{_cell(reader, raw, row)}, and that column looks like {ODDS[kind]}. {mend}.")
+        raise AuditError(f"{_cell(reader, raw, row)}, and that column looks like {ODDS[notation]}. {mend}.")
 
 
 def _refuse_another_scale(reader: RoleReader, raw: pl.Series, values: pl.Series) -> None:

@@ -31,7 +31,7 @@ def check_query(connection: duckdb.DuckDBPyConnection, query: str, columns: set[
 def _words(query: str) -> list[str]:
     """Its tokens, by DuckDB's own lexer, as a PIVOT has no syntax tree. A string is just its opening quote."""
     text, token = query.encode(), re.compile(rb'"([^"]*)"|([\w\x80-\xff]+|.)', re.DOTALL)
-    found = (token.match(text, start) for start, kind in duckdb.tokenize(query) if kind.name != "comment")
+    found = (token.match(text, start) for start, token_type in duckdb.tokenize(query) if token_type.name != "comment")
     return [(match[1] or match[2] or b"").decode(errors="replace").lower() for match in found if match]
 
 

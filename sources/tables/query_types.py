@@ -25,13 +25,13 @@ Trial = Callable[[str, str], duckdb.DuckDBPyRelation]
 def make_file(connection: duckdb.DuckDBPyConnection, name: str, keys: Parsing, computed: set[str] | None) -> None:
     """Turn the table `cells` into `file`. Where `computed` is known, no other column gets a type."""
     ids = _columns_of(keys, *(role for role in TEXT_ROLES if role != "cycle"))
-    described = {column: kind for column, kind, *_ in connection.execute("DESCRIBE cells").fetchall()}
-    kinds = {
+    described = {column: dtype for column, dtype, *_ in connection.execute("DESCRIBE cells").fetchall()}
+    dtypes = {
         column: _type_of(connection, _cell(column, keys), keys)
-        for column, kind in described.items()
-        if kind == "VARCHAR" and plain(column) not in ids and (computed is None or plain(column) in computed)
+        for column, dtype in described.items()
+        if dtype == "VARCHAR" and plain(column) not in ids and (computed is None or plain(column) in computed)
     }
-    typed = {column: f"CAST({_cell(column, keys)} AS {kind})" for column, kind in kinds.items() if kind}
+    typed = {column: f"CAST({_cell(column, keys)} AS {dtype})" for column, dtype in dtypes.items() if dtype}
 
     def select(expressions: dict[str, str]) -> str:
         columns = ", ".join(f"{expressions.get(column, quoted(column))} AS {quoted(column)}" for column in described)
@@ -41,7 +41,7 @@ def make_file(connection: duckdb.DuckDBPyConnection, name: str, keys: Parsing, c
         connection.execute(f"CREATE OR REPLACE VIEW file AS {select(typed | {column: expression})}")
         return connection.sql(keys.sql or "")
 
-    for column in [column for column, kind in kinds.items() if kind == "DOUBLE"]:
+    for column in [column for column, dtype in dtypes.items() if dtype == "DOUBLE"]:
         if _is_an_id(connection, column, keys, trial):
             del typed[column]
     connection.execute("DROP VIEW IF EXISTS file")
@@ -61,15 +61,15 @@ def _cell(column: str, keys: Parsing) -> str:
 
 def _type_of(connection: duckdb.DuckDBPyConnection, cell: str, keys: Parsing) -> str | None:
     tests = ", ".join(
-        f"bool_and(CASE WHEN regexp_full_match(cell, {literal(pattern)}) THEN try_cast(cell AS {kind}) IS NOT NULL "
+        f"bool_and(CASE WHEN regexp_full_match(cell, {literal(pattern)}) THEN try_cast(cell AS {dtype}) IS NOT NULL "
         "ELSE false END)"
-        for kind, pattern in TYPES.items()
+        for dtype, pattern in TYPES.items()
     )
     [fits] = connection.execute(
         f"SELECT {tests} FROM (SELECT {cell} AS cell FROM cells) WHERE cell NOT NULL"
     ).fetchall()
-    kind = next((kind for kind, fit in zip(TYPES, fits, strict=True) if fit), None)
-    return None if kind == "DOUBLE" and keys.decimal == "," else kind
+    dtype = next((dtype for dtype, fit in zip(TYPES, fits, strict=True) if fit), None)
+    return None if dtype == "DOUBLE" and keys.decimal == "," else dtype
 
 
 def _is_an_id(connection: duckdb.DuckDBPyConnection, column: str, keys: Parsing, trial: Trial) -> bool:
@@ -88,7 +88,9 @@ def _is_an_id(connection: duckdb.DuckDBPyConnection, column: str, keys: Parsing,
         return False
 
     def decimal_ids(rows: duckdb.DuckDBPyRelation) -> int:
-        return sum(plain(name) in ids and kind == "DOUBLE" for name, kind in zip(rows.columns, rows.types, strict=True))
+        return sum(
+            plain(name) in ids and dtype == "DOUBLE" for name, dtype in zip(rows.columns, rows.types, strict=True)
+        )
 
     with suppress(duckdb.Error):  # the query may need a number here
         if (as_numbers := decimal_ids(trial(column, number))) and decimal_ids(trial(column, cell)) < as_numbers:

@@ -15,16 +15,18 @@ import polars as pl
 import xxhash
 
 from oddsaudit.schemas.errors import AuditError
-from oddsaudit.schemas.fetching import FetchError
+from oddsaudit.schemas.fetch_errors import FetchError
 from oddsaudit.schemas.fingerprint import parser_fingerprint
-from oddsaudit.schemas.records import Input, Receipt
+from oddsaudit.schemas.records import Input, Note, Receipt
+from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.units import DAY, HOUR, MINUTE
-from oddsaudit.schemas.venues import NAMES
+from oddsaudit.sources.registry import kind_named
 from oddsaudit.sources.tables.reading import is_too_bad
 from oddsaudit.sources.venues.feed import Feed, Objection, Response, address_of, lacks_list, now, objects, request_of
-from oddsaudit.sources.venues.listings import IS_QUESTION, Scope, label
-from oddsaudit.sources.venues.responses import PARSERS, response_pages, sight
+from oddsaudit.sources.venues.listings import IS_QUESTION, MarketFilter, label
+from oddsaudit.sources.venues.responses import Parser, response_pages, sight
 from oddsaudit.transforms.times import microseconds
+from oddsaudit.transforms.withholding import Withheld
 from oddsaudit.warehouse import raw
 
 RESUME_WITHIN = 12 * HOUR  # the pages of an interrupted listing are taken up again for this long
@@ -38,7 +40,7 @@ Filters = dict[str, object]
 class Listed:
     """A listing that was finished. It is archived, so that later runs know which markets were all seen, and when."""
 
-    scope: Scope
+    market_filter: MarketFilter
     began: int
     ended: int
     is_full: bool  # it took nothing on trust from an earlier one
@@ -55,8 +57,8 @@ class Window:
     opened: int | None
     resolved_at: int | None
     oldest: int | None  # before this, any quote would be stale
-    kinds: Sequence[str]  # trade, book
-    standing: Sequence[str]  # the kinds that are never stale
+    quote_types: Sequence[str]  # trade, book
+    standing: Sequence[str]  # the types that are never stale
 
 
 @dataclass(frozen=True)
@@ -67,13 +69,16 @@ class Prices:
 
 class Connector(ABC):
     ADDRESS: ClassVar[str]
-    RATE: ClassVar[float]
+    RATE: ClassVar[float]  # requests a second
+    PARSER: ClassVar[Parser]
+    ID_FIELDS: ClassVar[tuple[str, ...]] = ("id",)  # of the rows of a listing
+    EXAMPLE_HORIZON: ClassVar[str] = "7d"
     ENDS_AT_RESOLUTION: ClassVar[bool] = True  # a window past the outcome is moved back to it
 
     def __init__(self, feed: Feed) -> None:
         self.feed, self.source = feed, feed.source
-        self.base, self.scope = address_of(self.source) or self.ADDRESS, Scope.of(self.source)
-        self.parser, self.name = PARSERS[self.source.kind], NAMES[self.source.kind]
+        self.base, self.market_filter = address_of(self.source) or self.ADDRESS, MarketFilter.of(self.source)
+        self.name = kind_named(self.source.kind).title
         self._marker = f"{request_of(self.base)}/#listed-{self.source.kind}"
         self._began = self._resume_from = self._fresh_from = now()
         self._sighted: tuple[list[Input], pl.DataFrame] | None = None
@@ -90,16 +95,24 @@ class Connector(ABC):
     def refuse_gaps(self, unscheduled: pl.Series) -> None:  # noqa: B027
         """Stop if these questions lack a schedule only because it was never fetched."""
 
-    def covers(self, scope: Scope) -> bool:
-        return scope.covers(self.scope)
+    def doubt_schedules(self, questions: pl.DataFrame, study: Study) -> tuple[Withheld, list[Note]]:
+        """The venue's schedules that the study may not use, and what its readers must be told of them."""
+        return Withheld(), []
+
+    def hints(self) -> list[str]:
+        """Likely mistakes in the source's keys."""
+        return []
+
+    def covers(self, market_filter: MarketFilter) -> bool:
+        return market_filter.covers(self.market_filter)
 
     def listings(self, covering: bool = True) -> list[Listed]:
         found = []
         for receipt in self.feed.receipts:
             if receipt.request == self._marker:
-                scope, began, is_full = json.loads(raw.checked_blob(self.feed.workspace, receipt).read_bytes())
-                found.append(Listed(Scope(*scope), began, microseconds(receipt.time), is_full))
-        return [listed for listed in found if not covering or self.covers(listed.scope)]
+                market_filter, began, is_full = json.loads(raw.checked_blob(self.feed.workspace, receipt).read_bytes())
+                found.append(Listed(MarketFilter(*market_filter), began, microseconds(receipt.time), is_full))
+        return [listed for listed in found if not covering or self.covers(listed.market_filter)]
 
     def refresh(self) -> None:
         earlier, self._began = self.listings(), now()
@@ -115,8 +128,8 @@ class Connector(ABC):
                 f"{unread.height:,} of {self.name}'s markets cannot be read ({min(unread['problem'])}). "
                 "Its API may have changed: upgrade oddsaudit."
             )
-        scope = [self.scope.labels, self.scope.since, self.scope.until]
-        self.feed.mark(self._marker, json.dumps([scope, self._began, is_full]).encode())
+        market_filter = [self.market_filter.labels, self.market_filter.since, self.market_filter.until]
+        self.feed.mark(self._marker, json.dumps([market_filter, self._began, is_full]).encode())
 
     def page(self, address: str, objection: Objection, continues: bool = False) -> Response:
         response = self.feed.get(address, objection, self._resume_from if continues else self._fresh_from)
@@ -128,7 +141,7 @@ class Connector(ABC):
         cursor, cursors, contents = None, set[str](), set[bytes]()
 
         def digest(body: Any) -> bytes:
-            ids = [row.get("ticker") or row.get("id") or row.get("event_ticker") for row in objects(body, key)]
+            ids = [[row.get(name) for name in self.ID_FIELDS] for row in objects(body, key)]
             return xxhash.xxh3_128_digest(json.dumps(ids).encode())
 
         def objection(body: Any) -> str | None:
@@ -156,7 +169,7 @@ class Connector(ABC):
         return self.feed.get(address, objection, self.complete_from(window))
 
     def complete_from(self, window: Window) -> int:
-        """From when on a response holds all of a window."""
+        """The time after which a response is sure to hold all of a window."""
         return window.end + (SETTLING if self.feed.may_ask else 0)
 
     def is_unseen(self) -> pl.Expr:
@@ -165,7 +178,7 @@ class Connector(ABC):
 
     def sighted(self) -> tuple[list[Input], pl.DataFrame]:
         """Every page of listings in the archive, and the changes in them. Only new pages are parsed."""
-        pattern, base = re.compile(self.parser.LISTING), request_of(self.base) + "/"
+        pattern, base = re.compile(self.PARSER.LISTING), request_of(self.base) + "/"
         receipts = [
             receipt
             for receipt in self.feed.receipts
@@ -176,7 +189,7 @@ class Connector(ABC):
             inputs = [Input(source=self.source.name, name=receipt.request, receipt=receipt) for receipt in receipts]
             done, known = self._remembered(inputs)
             pages = response_pages(self.feed.workspace, inputs[done:], done)
-            self._sighted = inputs, sight(self.parser.sightings, pages, known).changes
+            self._sighted = inputs, sight(self.PARSER.sightings, pages, known).changes
             if done < len(inputs):
                 self._remember(*self._sighted)
         return self._sighted
@@ -204,8 +217,8 @@ class Connector(ABC):
     def chosen(self, ignoring: Sequence[str] = ()) -> pl.DataFrame:
         inputs, changes = self.sighted()
         if self._linked is None or self._linked[0] != len(inputs):
-            self._linked = len(inputs), self.parser.link(changes)
-        return self.scope.choose(self._linked[1], ignoring)
+            self._linked = len(inputs), self.PARSER.link(changes)
+        return self.market_filter.choose(self._linked[1], ignoring)
 
     def unsettled(self) -> list[str]:
         """The chosen markets that still await an outcome, and that this listing has not come across."""
@@ -226,8 +239,10 @@ class Connector(ABC):
     def listing_inputs(self) -> list[Input]:
         """The pages that said something new of a chosen market, or of the events and series that markets are in."""
         inputs, changes = self.sighted()
-        # A market whose date has moved into the scope needs its first page too, or the lake would choose it.
-        moved = self.chosen(ignoring=["dates"]).filter(pl.col("dated").is_between(self.scope.since, self.scope.until))
+        # A market whose date has moved into the filter's dates needs its first page too, or the lake would choose it.
+        moved = self.chosen(ignoring=["dates"]).filter(
+            pl.col("dated").is_between(self.market_filter.since, self.market_filter.until)
+        )
         markets = pl.concat([self.chosen()["market"], moved["market"]])
         about = pl.col("market").is_in(markets.implode()) | pl.col("market").str.starts_with("/")
         return [inputs[file] for file in changes.filter(about)["file"].unique().sort()]
@@ -237,7 +252,7 @@ def has_full_listing(earlier: list[Listed], since: int) -> bool:
     return any(listed.is_full and listed.began > since for listed in earlier)
 
 
-def chunks(values: Sequence[str], size: int) -> list[list[str]]:
+def in_groups(values: Sequence[str], size: int) -> list[list[str]]:
     return [list(values[at : at + size]) for at in range(0, len(values), size)]
 
 

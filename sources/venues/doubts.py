@@ -1,13 +1,13 @@
-"""Which of Kalshi's and Polymarket's schedules a study may not lean on, and what its readers must be told of them."""
+"""Which of a venue's schedules a study may not use, and what its readers must be told of them."""
 
 import polars as pl
 
 from oddsaudit.schemas.records import Note
 from oddsaudit.schemas.sources import Source
-from oddsaudit.schemas.study import Study
-from oddsaudit.schemas.units import DAY, MINUTE
-from oddsaudit.sources.venues.listings import IS_QUESTION, Basis, Withheld
-from oddsaudit.sources.venues.windows import FROM_THE_VENUE, timed_horizons, with_cutoffs
+from oddsaudit.schemas.units import DAY
+from oddsaudit.sources.venues.listings import IS_QUESTION
+from oddsaudit.sources.venues.windows import FROM_THE_VENUE
+from oddsaudit.transforms.withholding import Withheld
 
 GIVE_THE_DATE = (
     'Give the day of the vote: set = { scheduled = "YYYY-MM-DD" } if the source holds one election, or else a '
@@ -17,57 +17,39 @@ MOST_DATES = 12
 SCHEDULED, BASIS, IS_ELECTION = pl.col("scheduled"), pl.col("basis"), pl.col("is_election")
 
 
-def schedule_doubts(
-    questions: pl.DataFrame, chosen: pl.DataFrame, study: Study, source: Source
-) -> tuple[Withheld, list[Note]]:
+class Doubts:
     """`questions` are as the ledger would have them, with the study's own schedules; `chosen` is the venue's word."""
-    own = questions.filter(pl.col("namespace") == source.question_namespace)
-    rows = own.select("question", "scheduled", is_venues=FROM_THE_VENUE).join(_said(chosen), on="question")
-    venues, undated = rows.filter("is_venues").sort("question"), rows.filter(SCHEDULED.is_null())
-    horizons, texts = timed_horizons(study), list[str]()
 
-    def tell(found: pl.DataFrame, text: str) -> list[str]:
+    def __init__(self, questions: pl.DataFrame, chosen: pl.DataFrame, source: Source) -> None:
+        self.source, self.texts = source, list[str]()
+        self.own = questions.filter(pl.col("namespace") == source.question_namespace)
+        self.rows = self.own.select("question", "scheduled", is_venues=FROM_THE_VENUE).join(
+            _said(chosen), on="question"
+        )
+        self.venues = self.rows.filter("is_venues").sort("question")  # those that the venue scheduled
+
+    def tell(self, found: pl.DataFrame, text: str) -> list[str]:
+        """Say something of these questions, if there are any. Returns their ids."""
         if len(found):
-            texts.append(f"{len(found):,} of its questions, such as '{min(found['question'])}', {text}")
-        return found["question"].to_list()
+            self.texts.append(f"{len(found):,} of its questions, such as '{min(found['question'])}', {text}")
+        return sorted(found["question"])
 
-    schedules, left_out, decided = list[str](), list[str](), dict[str, int]()
-    if source.kind == "kalshi":
-        tell(undated.filter(BASIS == Basis.UNREAD), "have no schedule, as their events' milestones were not fetched.")
-        text = "are elections for which Kalshi gives no date but an expiry, which can come months after the vote."
-        if any(horizon.anchor == "opened" for horizon in horizons):
-            left_out = tell(undated.filter(IS_ELECTION), f"{text} They are left out. {GIVE_THE_DATE}")
-        else:
-            tell(undated.filter(IS_ELECTION), f"{text} They have no schedule. {GIVE_THE_DATE}")
-        if any(horizon.anchor == "scheduled" and horizon.length < DAY for horizon in horizons):
-            schedules = tell(
-                venues.filter(IS_ELECTION | (BASIS == Basis.ESTIMATE)),
-                "have no schedule in this study: the hour of an election or of an expected expiry is too unsure for "
-                "a horizon under a day. Move that horizon to a study of its own, or give times in a `questions` table.",
-            )
-        late = with_cutoffs(own, study, source).filter(pl.col("anchor").is_in(["opened", "fixed"]))
-        late = late.join(rows, on="question").filter(IS_ELECTION, pl.col("cutoff") > SCHEDULED)
-        decided = dict(late.select("question", (SCHEDULED // MINUTE + 1) * MINUTE).rows())
-    else:
-        early = venues.filter(IS_ELECTION, "event_closed_early")
-        text = "are in elections that closed over a day before their endDate, so the vote"
-        schedules = tell(early.filter("is_race"), f"{text} came earlier. They have no schedule. {GIVE_THE_DATE}")
-        tell(early.filter(~pl.col("is_race")), f"{text} may have come earlier. {GIVE_THE_DATE}")
-
-    texts += missed_elections(source)
-    requests = len(texts)  # these ask something of the user, so their topic is one that the terminal shows
-    used = venues.filter(~pl.col("question").is_in(schedules))
-    if len(moved := used.drop_nulls("moved_to")):
-        first, later = moved.select(_spelled(pl.col("scheduled", "moved_to"), "%F %R")).row(0)
-        tell(moved, f"had their schedule moved by the venue (that one from {first} to {later} UTC). The first stands.")
-    if counts := used["basis"].drop_nulls().value_counts().sort("basis").rows():
-        texts.append(f"its schedules come from {', '.join(f'{basis} ({count:,})' for basis, count in counts)}.")
-    texts += _election_dates(used.filter(IS_ELECTION))
-    withheld = Withheld(questions=sorted(left_out), schedules=sorted(schedules), decided=dict(sorted(decided.items())))
-    return withheld, [
-        Note(topic="schedules" if place < requests else "venue", text=f"Source '{source.name}': {text}")
-        for place, text in enumerate(texts)
-    ]
+    def notes(self, withheld: Withheld) -> list[Note]:
+        """What has been told, and then where the schedules that remain come from."""
+        texts = self.texts
+        requests = len(texts)  # these ask something of the user, so the terminal shows their topic
+        used = self.venues.filter(~pl.col("question").is_in(withheld.schedules))
+        if len(moved := used.drop_nulls("moved_to")):
+            first, later = moved.select(_spelled(pl.col("scheduled", "moved_to"), "%F %R")).row(0)
+            text = f"had their schedule moved by the venue (that one from {first} to {later} UTC). The first stands."
+            self.tell(moved, text)
+        if counts := used["basis"].drop_nulls().value_counts().sort("basis").rows():
+            texts.append(f"its schedules come from {', '.join(f'{basis} ({count:,})' for basis, count in counts)}.")
+        texts += _election_dates(used.filter(IS_ELECTION))
+        return [
+            Note(topic="schedules" if place < requests else "venue", text=f"Source '{self.source.name}': {text}")
+            for place, text in enumerate(texts)
+        ]
 
 
 def _said(chosen: pl.DataFrame) -> pl.DataFrame:
@@ -102,9 +84,3 @@ def _election_dates(elections: pl.DataFrame) -> list[str]:
     dates += [f"and {len(days) - len(shown):,} other days"] if len(days) > len(shown) else []
     text = f"the venue dates its election questions {', '.join(dates)}, in UTC. Check that none is after its vote."
     return [text] if shown else []
-
-
-def missed_elections(source: Source) -> list[str]:
-    categories = {category.lower() for category in source.category}
-    text = 'Kalshi files its races under Elections, not Politics. For both, write category = ["Politics", "Elections"].'
-    return [text] if source.kind == "kalshi" and "politics" in categories and "elections" not in categories else []

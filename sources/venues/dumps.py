@@ -1,11 +1,14 @@
-"""A bundle of the Kalshi or Polymarket dump, streamed in batches. Trades are read with the markets as context."""
+"""Reading a venue's dump: Parquet files of markets and of trades, streamed in batches."""
 
+import hashlib
 import json
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import groupby
 from pathlib import Path, PurePosixPath
-from typing import cast
+from typing import Any, ClassVar, cast
 
 import polars as pl
 import pyarrow.parquet as pq
@@ -14,34 +17,144 @@ from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.records import Counts, Input, Note
 from oddsaudit.schemas.sources import Source
 from oddsaudit.schemas.stages import Facts
-from oddsaudit.schemas.venues import NAMES
-from oddsaudit.sources.kalshi import parsing as kalshi
-from oddsaudit.sources.polymarket import parsing as polymarket
+from oddsaudit.schemas.study import Study
+from oddsaudit.schemas.units import VOLUME_UNIT
+from oddsaudit.sources.bundles import bundles_of
+from oddsaudit.sources.fetching import Fetcher, Fetching
+from oddsaudit.sources.grouping import Group, small_files_together
+from oddsaudit.sources.kind import Access
+from oddsaudit.sources.registry import kind_named
 from oddsaudit.sources.tables.formats.files import naming
 from oddsaudit.sources.tables.reading import is_too_bad
-from oddsaudit.sources.venues import dump_parsing as dumps
+from oddsaudit.sources.venues.fields import iso_time
 from oddsaudit.sources.venues.listings import (
     IS_QUESTION,
     SIGHTINGS,
-    Scope,
+    MarketFilter,
     changes,
     listing_facts,
     skipped_notes,
     skipped_types,
 )
 from oddsaudit.sources.venues.payloads import JsonPages
-from oddsaudit.sources.venues.responses import PARSERS
+from oddsaudit.transforms.cells import LARGEST_VOLUME
 from oddsaudit.warehouse.connections import connect
 from oddsaudit.warehouse.raw import checked_blob
 from oddsaudit.warehouse.workspace import Workspace
 
 BATCH_ROWS = 250_000
-Layout = tuple[str, ...]
-MARKETS = {"kalshi": dumps.KALSHI_MARKETS, "polymarket": dumps.POLYMARKET_MARKETS}
-TRADES: dict[str, list[Layout]] = {
-    "kalshi": [dumps.KALSHI_TRADES],
-    "polymarket": [dumps.POLYMARKET_TRADES, dumps.LEGACY_TRADES],
-}
+GROUP_SCALE = 64  # each group of trades reads all of the markets again, so groups are far larger than a table's
+FETCHED_AT = "_fetched_at"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """One of a dump's tables."""
+
+    columns: tuple[str, ...]  # which tell it from the others
+    also: tuple[str, ...] = ()  # read where a file has them
+    times: tuple[str, ...] = ()  # of both, those that hold times
+
+
+@dataclass(frozen=True)
+class DumpFile:
+    place: int
+    name: str
+    path: Path
+    layout: Layout
+
+    def batches(self, only: tuple[str, ...] = ()) -> Iterator[pl.DataFrame]:
+        names, line = only or (*self.layout.columns, *self.layout.also), 1
+        with naming(self.name):
+            file = pq.ParquetFile(self.path, pre_buffer=False, page_checksum_verification=True)
+            present = [name for name in names if name in file.schema_arrow.names]
+            for batch in file.iter_batches(BATCH_ROWS, columns=present, use_threads=False):
+                batch.validate(full=True)
+                rows = cast(pl.DataFrame, pl.from_arrow(batch)).with_row_index("line", line)
+                line += len(rows)
+                yield _normalised(rows.with_columns(file=pl.lit(self.place, pl.UInt32)), names, self.layout.times)
+
+
+class Dump(ABC):
+    """What is particular to one venue's dump."""
+
+    MARKETS: ClassVar[Layout]
+    TRADES: ClassVar[tuple[Layout, ...]]
+    OTHERS: ClassVar[tuple[Layout, ...]] = ()
+    MARKET_FIELDS: ClassVar[dict[str, Any]]  # as the API lists a market
+    API_NAMES: ClassVar[dict[str, str]] = {}  # of the markets' columns that the dump renames
+
+    @abstractmethod
+    def sightings(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """A batch of markets, in the shape of the API's, as linked sightings."""
+
+    def aliases(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """The names by which trades call each `question` of a batch of markets, where that is not its id."""
+        return pl.DataFrame(schema={"question": pl.String})
+
+    @abstractmethod
+    def trades(
+        self, batches: Iterable[pl.DataFrame], markets: "Markets", tables: Sequence[DumpFile]
+    ) -> Iterator[Facts]:
+        """The facts of each batch of trades. `tables` are the files that hold none."""
+
+    def remarks(self, files: Sequence[DumpFile], markets: "Markets") -> list[str]:
+        """What a reader must be told of the trades."""
+        return []
+
+
+class Markets:
+    """The markets that a source chooses from a dump."""
+
+    def __init__(self, dump: Dump, source: Source, files: Sequence[DumpFile]) -> None:
+        market_filter = MarketFilter.of(source)
+        with connect() as connection:
+            blank = JsonPages(connection, []).rows("", None, dump.MARKET_FIELDS)
+        sightings, aliases, self.read = [SIGHTINGS.to_frame()], [], 0
+        for rows in batches_of(files, dump.MARKETS):
+            self.read += len(rows)
+            # Labels do not change, so they narrow each batch. Dates wait until every sighting is in.
+            seen = market_filter.choose(dump.sightings(_as_listed(rows, blank, dump)), ignoring=["dates"])
+            sightings.append(seen)
+            aliases.append(dump.aliases(rows).join(seen, on="question", how="semi"))
+        if not self.read:
+            raise AuditError(
+                f"Source '{source.name}': `path` matches none of the dump's markets. Add markets/*.parquet."
+            )
+        self.chosen = market_filter.choose(changes(pl.concat(sightings)))
+        self.questions = self.chosen.filter(IS_QUESTION).select("question").unique()
+        self.aliases = pl.concat(aliases).join(self.questions, on="question")
+
+
+class DumpFetcher(Fetcher):
+    def __init__(self, dump: Dump, study: Study, source: Source, fetching: Fetching) -> None:
+        super().__init__(study, source, fetching)
+        self.dump = dump
+
+    def own_inputs(self, files: list[Input]) -> list[Input]:
+        """The tables that hold no trades are parsed together, so they must stand together."""
+        return sorted(files, key=holds_trades)
+
+    def caveats(self) -> list[Note]:
+        """With the counts of unsupported markets and odd trades. The lake does not hold those, so they are cached."""
+        dump, source, workspace, inputs = self.dump, self.source, self.fetching.workspace, self.own or []
+        opened = partial(_opened, dump, source, workspace)
+        tables = [member for member in inputs if not holds_trades(member)]
+        if len(tables) == len(inputs) and all(file.layout not in dump.TRADES for file in opened(tables)):
+            raise AuditError(f"Source '{source.name}': `path` matches none of the dump's trades. Add trades/*.parquet.")
+        keys = "".join(bundle.key for bundle in bundles_of(self.study, inputs))
+        kept = workspace.cache / "dumps" / hashlib.sha256(keys.encode()).hexdigest()[:32]
+        if not kept.exists():
+            markets = Markets(dump, source, opened(tables))
+            said = [skipped_types(markets.chosen), dump.remarks(opened(inputs), markets)]
+            workspace.write(kept, json.dumps(said).encode())
+        skipped, remarks = json.loads(kept.read_bytes())
+        notes = [Note(topic="venue", text=f"Source '{source.name}': {remark}") for remark in remarks]
+        return super().caveats() + skipped_notes(source, skipped) + notes
+
+
+def dump_access(dump: Dump, keys: tuple[str, ...]) -> Access:
+    return Access(keys=keys, fetcher=partial(DumpFetcher, dump), parse=partial(_facts, dump), group=_groups)
 
 
 def holds_trades(member: Input) -> bool:
@@ -52,27 +165,40 @@ def holds_trades(member: Input) -> bool:
     )
 
 
-@dataclass(frozen=True)
-class File:
-    place: int
-    name: str
-    path: Path
-    layout: Layout
-
-    def batches(self, only: Layout = ()) -> Iterator[pl.DataFrame]:
-        names, line = only or (*self.layout, *dumps.ALSO_READ.get(self.layout, ())), 1
-        with naming(self.name):
-            file = pq.ParquetFile(self.path, pre_buffer=False, page_checksum_verification=True)
-            present = [name for name in names if name in file.schema_arrow.names]
-            for batch in file.iter_batches(BATCH_ROWS, columns=present, use_threads=False):
-                batch.validate(full=True)
-                rows = cast(pl.DataFrame, pl.from_arrow(batch)).with_row_index("line", line)
-                line += len(rows)
-                yield dumps.normalised(rows.with_columns(file=pl.lit(self.place, pl.UInt32)), names)
+def _groups(source: Source, inputs: list[Input]) -> Iterator[Group]:
+    tables = [member for member in inputs if not holds_trades(member)]
+    for are_trades, members in groupby(inputs, holds_trades):
+        if are_trades:
+            groups = small_files_together(source, list(members), GROUP_SCALE)
+            yield from (replace(group, context=tables) for group in groups)
+        else:
+            yield Group(source, list(members))
 
 
-def _opened(workspace: Workspace, kind: str, inputs: Sequence[Input]) -> list[File]:
-    layouts = [MARKETS[kind], *TRADES[kind], *([dumps.BLOCKS] if kind == "polymarket" else [])]
+def _facts(dump: Dump, group: Group, workspace: Workspace, scratch: Path) -> Iterator[Facts]:
+    source, inputs, context = group.source, group.inputs, group.context
+    files = _opened(dump, source, workspace, inputs)
+    tables = _opened(dump, source, workspace, context) if context else files
+    markets = Markets(dump, source, tables)
+    if not context:
+        yield listing_facts(markets.chosen, markets.read, source)
+    elif stray := [file.name for file in files if file.layout not in dump.TRADES]:
+        raise AuditError(f"{stray[0]}: it is named as trades, but holds markets or blocks. Rename it.")
+    counts = Counts()
+    batches = (rows for layout in dump.TRADES for rows in batches_of(files, layout))
+    for facts in dump.trades(batches, markets, tables):
+        counts += facts.counts
+        if len(facts.rejects) and is_too_bad(counts.rejected, counts.read - counts.dropped):
+            file, line, reason = facts.rejects.row(0)
+            raise AuditError(
+                f"{inputs[file].name}: too many trades cannot be read, such as row {line}: {reason}. "
+                "Check that `path` matches all of the dump's folders."
+            )
+        yield facts
+
+
+def _opened(dump: Dump, source: Source, workspace: Workspace, inputs: Sequence[Input]) -> list[DumpFile]:
+    layouts, kind, title = [dump.MARKETS, *dump.TRADES, *dump.OTHERS], source.kind, kind_named(source.kind).title
     files = []
     for place, member in enumerate(inputs):
         path = checked_blob(workspace, member.receipt)
@@ -80,19 +206,19 @@ def _opened(workspace: Workspace, kind: str, inputs: Sequence[Input]) -> list[Fi
             if (start := file.read(4)) and start != b"PAR1":
                 raise AuditError(
                     f'it is not Parquet, and under `path`, kind = "{kind}" reads only the Parquet dump. '
-                    f'To fetch from {NAMES[kind]}, drop `path`. To read saved JSON or CSV, use kind = "table".'
+                    f'To fetch from {title}, drop `path`. To read saved JSON or CSV, use kind = "table".'
                 )
             columns = set(pq.read_schema(path).names)
-            if (layout := next((layout for layout in layouts if columns >= set(layout)), None)) is None:
+            if (layout := next((one for one in layouts if columns >= set(one.columns)), None)) is None:
                 raise AuditError(
-                    f"it is not a table of the {NAMES[kind]} dump, whose markets have {', '.join(MARKETS[kind])}. "
+                    f"it is not a table of the {title} dump, whose markets have {', '.join(dump.MARKETS.columns)}. "
                     'Leave it out of `path`, or read it with kind = "table".'
                 )
-        files.append(File(place, member.name, path, layout))
+        files.append(DumpFile(place, member.name, path, layout))
     return files
 
 
-def _batches(files: Sequence[File], layout: Layout, only: Layout = ()) -> Iterator[pl.DataFrame]:
+def batches_of(files: Sequence[DumpFile], layout: Layout, only: tuple[str, ...] = ()) -> Iterator[pl.DataFrame]:
     """The dump's files are small, so a batch spans many."""
     waiting, size = list[pl.DataFrame](), 0
     for file in files:
@@ -105,119 +231,35 @@ def _batches(files: Sequence[File], layout: Layout, only: Layout = ()) -> Iterat
         yield pl.concat(waiting, rechunk=True)
 
 
-class _Markets:
-    """The markets that a source chooses, and the names by which trades call them."""
+def _normalised(rows: pl.DataFrame, names: tuple[str, ...], times: tuple[str, ...]) -> pl.DataFrame:
+    """The columns as text, and the times as microseconds. A time with no zone is in UTC."""
 
-    def __init__(self, source: Source, files: Sequence[File]) -> None:
-        scope, is_kalshi = Scope.of(source), source.kind == "kalshi"
-        with connect() as connection:
-            blank = JsonPages(connection, []).rows("", None, kalshi.MARKET if is_kalshi else polymarket.MARKET)
-        parse = dumps.kalshi_sightings if is_kalshi else dumps.polymarket_sightings
-        sightings, assets, self.read = [SIGHTINGS.to_frame()], [], 0
-        for rows in _batches(files, MARKETS[source.kind]):
-            self.read += len(rows)
-            # Labels do not change, so they narrow each batch. Dates wait until every sighting is in.
-            seen = PARSERS[source.kind].link(parse(rows, blank))
-            sightings.append(seen := scope.choose(seen, ignoring=["dates"]))
-            if not is_kalshi:
-                assets.append(dumps.polymarket_assets(rows).join(seen, on="question", how="semi"))
-        if not self.read:
-            raise AuditError(
-                f"Source '{source.name}': `path` matches none of the dump's markets. Add markets/*.parquet."
-            )
-        self.chosen = scope.choose(changes(pl.concat(sightings)))
-        self.names = self.chosen.filter(IS_QUESTION).select("question").unique()
-        if not is_kalshi:
-            self.names = (
-                pl.concat(assets).join(self.names, on="question").sort("question").unique("asset", keep="first")
-            )
+    def read(name: str) -> pl.Expr:
+        column, dtype = pl.col(name), rows.schema.get(name, pl.Null())
+        if dtype == pl.Null or dtype.is_nested() or dtype in (pl.Binary, pl.Duration):
+            return pl.lit(None, pl.Int64 if name in times else pl.String)
+        if name not in times:
+            return column.cast(pl.String)
+        if isinstance(dtype, pl.Datetime):
+            return column.dt.epoch("us")
+        if dtype.is_numeric():
+            return (column.cast(pl.Float64) * 1e6).cast(pl.Int64, strict=False)
+        return pl.coalesce(iso_time(column.cast(pl.String) + zone) for zone in ("", "Z"))
+
+    frame = rows.select("file", "line", *(read(name).alias(name) for name in names))
+    return frame.with_columns(
+        pl.when(pl.col(name).is_between(1, 253_402_300_799 * 10**6)).then(name) for name in names if name in times
+    )
 
 
-class _Blocks:
-    """Times of blocks. There are tens of millions, so only the files that a batch of trades needs are held."""
-
-    def __init__(self, files: Sequence[File]) -> None:
-        self.files = [file for file in files if file.layout == dumps.BLOCKS]
-        self.held: dict[File, pl.DataFrame] = {}
-
-    @cached_property
-    def ranges(self) -> dict[File, tuple[int | None, int | None]]:
-        ranges = {}
-        for file in self.files:
-            with naming(file.name):
-                column = cast(pl.DataFrame, pl.from_arrow(pq.read_table(file.path, columns=["block_number"])))
-            numbers = pl.col("block_number").cast(pl.UInt32, strict=False)
-            ranges[file] = column.select(low=numbers.min(), high=numbers.max()).row(0)
-        return ranges
-
-    def times(self, blocks: pl.Series) -> pl.DataFrame:
-        blocks = blocks.drop_nulls().unique()
-        found, held = [pl.DataFrame(schema={"block_number": pl.UInt32, "block_time": pl.Int64})], {}
-        for file, (low, high) in self.ranges.items():
-            if low is not None and high is not None and blocks.is_between(low, high).any():
-                if (times := self.held.get(file)) is None:
-                    times = pl.concat(file.batches()).select(
-                        pl.col("block_number").cast(pl.UInt32, strict=False), block_time="timestamp"
-                    )
-                held = {file: times}
-                found.append(times.filter(pl.col("block_number").is_in(blocks.implode())))
-        self.held = held
-        return pl.concat(found).group_by("block_number").max()
+def _as_listed(rows: pl.DataFrame, blank: pl.DataFrame, dump: Dump) -> pl.DataFrame:
+    """A dump's markets in the shape of the API's, of which `blank` has the columns."""
+    times = [name for name in dump.MARKETS.times if name != FETCHED_AT]
+    spelled = pl.col(times).cast(pl.Datetime("us")).dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")
+    rows = rows.with_columns(spelled).rename({FETCHED_AT: "fetched_at", **dump.API_NAMES}, strict=False)
+    return pl.concat([blank, rows.with_columns(pl.col("fetched_at").fill_null(0))], how="diagonal")
 
 
-def dump_facts(
-    workspace: Workspace, source: Source, inputs: Sequence[Input], context: Sequence[Input]
-) -> Iterator[Facts]:
-    files = _opened(workspace, source.kind, inputs)
-    tables = _opened(workspace, source.kind, context) if context else files
-    markets, blocks = _Markets(source, tables), _Blocks(tables)
-    if not context:
-        yield listing_facts(markets.chosen, markets.read, source)
-    elif stray := [file.name for file in files if file.layout not in TRADES[source.kind]]:
-        raise AuditError(f"{stray[0]}: it is named as trades, but holds markets or blocks. Rename it.")
-    counts = Counts()
-    for layout in TRADES[source.kind]:
-        for rows in _batches(files, layout):
-            if source.kind == "kalshi":
-                facts = dumps.kalshi_trades(rows, markets.names)
-            else:
-                fills = dumps.polymarket_fills(rows, markets.names)
-                facts = dumps.polymarket_trades(fills, blocks.times(fills.drop_nulls("question")["block_number"]))
-            counts += facts.counts
-            if len(facts.rejects) and is_too_bad(counts.rejected, counts.read - counts.dropped):
-                file, line, reason = facts.rejects.row(0)
-                raise AuditError(
-                    f"{inputs[file].name}: too many trades cannot be read, such as row {line}: {reason}. "
-                    "Check that `path` matches all of the dump's folders."
-                )
-            yield facts
-
-
-def dump_notes(workspace: Workspace, source: Source, inputs: Sequence[Input], key: str) -> list[Note]:
-    """The counts of unsupported markets and of truncated trades, which the lake does not hold.
-
-    They are kept under `key`, which must change with any of the inputs.
-    """
-    kept, tables = workspace.cache / "dumps" / key, [member for member in inputs if not holds_trades(member)]
-    if len(tables) == len(inputs) and all(
-        file.layout not in TRADES[source.kind] for file in _opened(workspace, source.kind, tables)
-    ):
-        raise AuditError(f"Source '{source.name}': `path` matches none of the dump's trades. Add trades/*.parquet.")
-    if not kept.exists():
-        markets = _Markets(source, _opened(workspace, source.kind, tables))
-        cut = _cut_trades(_opened(workspace, source.kind, inputs), markets.names) if source.kind == "kalshi" else ""
-        workspace.write(kept, json.dumps([skipped_types(markets.chosen), cut]).encode())
-    skipped, cut = json.loads(kept.read_bytes())
-    cut_notes = [Note(topic="venue", text=f"Source '{source.name}': of the dump's trades, {cut}.")] if cut else []
-    return skipped_notes(source, skipped) + cut_notes
-
-
-def _cut_trades(files: Sequence[File], chosen: pl.DataFrame) -> str:
-    found = [
-        rows.filter(pl.any_horizontal(dumps.CUT_TRADES.values()))
-        .join(chosen, left_on="ticker", right_on="question", how="semi")
-        .select(pl.struct("ticker", "trade_id").hash().alias("trade"), **dumps.CUT_TRADES)
-        for rows in _batches(files, dumps.KALSHI_TRADES, ("trade_id", "ticker", "count", "yes_price", "no_price"))
-    ]
-    counts = pl.concat(found).unique("trade").drop("trade").sum().row(0, named=True) if found else {}
-    return "; ".join(f"{count:,} {fault}" for fault, count in counts.items() if count)
+def volume_of(contracts: pl.Expr) -> pl.Expr:
+    units = (contracts * VOLUME_UNIT).round().clip(1)
+    return pl.when(contracts.is_between(0, LARGEST_VOLUME, "right")).then(units).cast(pl.Int64, strict=False)

@@ -14,7 +14,7 @@ from urllib.parse import urlencode
 
 from oddsaudit.schemas.addresses import without_credentials
 from oddsaudit.schemas.errors import AuditError
-from oddsaudit.schemas.fetching import FetchError, NotFoundError, RefusedError, TransientError, UnfetchedError
+from oddsaudit.schemas.fetch_errors import FetchError, NotFoundError, RefusedError, TransientError, UnfetchedError
 from oddsaudit.schemas.records import Receipt
 from oddsaudit.schemas.sources import Source, checked_address
 from oddsaudit.sources.venues.payloads import json_text
@@ -24,7 +24,7 @@ from oddsaudit.warehouse.workers import Job, Result, Workers
 from oddsaudit.warehouse.workspace import Workspace
 
 if TYPE_CHECKING:
-    from oddsaudit.sources.http import Client
+    from oddsaudit.sources.web import Client
 
 AT_ONCE = 4  # requests in flight to one venue
 MOST_FAILURES = 4  # one market's broken history must not hold up the others, but an outage must not drag on
@@ -72,7 +72,7 @@ def lacks_list(body: Any, key: str | None = None) -> str | None:
 
 
 class Feed:
-    """It is told by its address, so sources and studies that ask the same site share what any of them fetched."""
+    """Responses are looked up by their address, so all sources and studies of a workspace share them."""
 
     def __init__(
         self,
@@ -85,8 +85,7 @@ class Feed:
     ) -> None:
         self.workspace, self.source, self.rate, self.workers = workspace, source, source.rate or rate, workers
         self.receipts, self.may_ask = receipts, not offline
-        self.failures: list[str] = []
-        self.error: FetchError | None = None  # the last
+        self.failures: list[FetchError] = []
         self._is_offline = offline
         self._newest = {receipt.request: receipt for receipt in receipts}
         self._unfiled: list[Receipt] = []
@@ -94,9 +93,14 @@ class Feed:
 
     @cached_property
     def _client(self) -> "Client":
-        from oddsaudit.sources.http import Client
+        from oddsaudit.sources.web import Client
 
         return Client(self.rate, "application/json")
+
+    @property
+    def error(self) -> FetchError | None:
+        """The same one of the failures, in whatever order the threads met them."""
+        return min(self.failures, key=str, default=None)
 
     def close(self) -> None:
         self.file()
@@ -114,13 +118,12 @@ class Feed:
         if self.failures:
             self.close()
             vars(self).pop("_client", None)
-            self.failures, self.error, self.may_ask = [], None, not self._is_offline
+            self.failures, self.may_ask = [], not self._is_offline
 
     def fail(self, error: FetchError) -> None:
         with self._lock:
             if self.may_ask:
-                self.failures.append(str(error))
-                self.error = error
+                self.failures.append(error)
                 if isinstance(error, RefusedError) or len(self.failures) >= MOST_FAILURES:
                     self.failures = self.failures[-1:]
                     self.stop()
@@ -140,10 +143,10 @@ class Feed:
             if (absent := self._newest.get(request + ABSENT)) and microseconds(absent.time) >= not_before:
                 raise NotFoundError(f"{request} answered 404.")
             raise UnfetchedError(request)
-        from oddsaudit.sources.http import LARGEST_RESPONSE
+        from oddsaudit.sources.web import LARGEST_RESPONSE
 
-        def keep(chunks: Iterator[bytes]) -> Response:
-            receipt = raw.store(self.workspace, chunks, self.source.name, request)
+        def keep(pieces: Iterator[bytes]) -> Response:
+            receipt = raw.store(self.workspace, pieces, self.source.name, request)
             try:
                 body = _decoded(raw.blob_path(self.workspace, receipt.sha256).read_bytes())
                 if complaint := objection(body):

@@ -50,7 +50,7 @@ def epoch(text: pl.Expr, unit: int) -> pl.Expr:
 
 
 def iso_time(text: pl.Expr) -> pl.Expr:
-    """A time with its offset. Kalshi writes the year 1 for none."""
+    """A time with its offset. The year 1, which a venue may write for none, is null."""
     shaped = text.str.extract(r"^(\d{4}-\d\d-\d\d[T ].*)$").str.replace(" ", "T")
     read = shaped.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%#z", time_unit="us", strict=False).to_physical()
     return pl.when(read.is_between(1, LATEST_TIME)).then(read)

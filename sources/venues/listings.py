@@ -9,27 +9,14 @@ import polars as pl
 
 from oddsaudit.schemas.columns import OUTCOME
 from oddsaudit.schemas.errors import AuditError
-from oddsaudit.schemas.records import Counts, Note, Record
+from oddsaudit.schemas.records import Counts, Note
 from oddsaudit.schemas.sources import Parsing, Source
-from oddsaudit.schemas.stages import LATEST_TIME, QUESTIONS, RESOLUTIONS, Facts
+from oddsaudit.schemas.stages import QUESTIONS, RESOLUTIONS, Facts
 from oddsaudit.schemas.units import ALWAYS, NEVER, QUESTION_TEXTS
-from oddsaudit.schemas.venues import LABEL_KEYS
+from oddsaudit.sources.kind import LABEL_KEYS
 from oddsaudit.sources.venues.fields import rejects_of
 from oddsaudit.transforms.times import from_wall_clock, one_instant
-
-
-class Basis:
-    """What a schedule comes from."""
-
-    MILESTONE = "a milestone's start"
-    STRIKE = "the strike date"
-    CLOSE = "a close that cannot come early"
-    ESTIMATE = "the expected expiry"
-    TICKER = "the date in the ticker"
-    UNREAD = "nothing, until its event is read"
-    GAME = "the game's start"
-    END = "the end date"
-
+from oddsaudit.transforms.withholding import SET_BY_THE_STUDY
 
 PLACEHOLDER = "placeholder"  # a type of market that is skipped only until it opens
 SAID: dict[str, Any] = {
@@ -37,10 +24,10 @@ SAID: dict[str, Any] = {
     "question": pl.String,
     **dict.fromkeys(QUESTION_TEXTS, pl.String),
     "scheduled": pl.Int64,
-    "basis": pl.String,  # see `Basis`
+    "basis": pl.String,  # what the schedule comes from, in words such as "the end date"
     "moved_to": pl.Int64,  # a revised schedule that came with no new sighting of the market
     "is_election": pl.Boolean,
-    "primary_starts": pl.List(pl.Int64),  # of a Kalshi event's milestones; null where they were not asked for
+    "primary_starts": pl.List(pl.Int64),  # of an event's milestones; null where they were not asked for
     "related_starts": pl.List(pl.Int64),
     "opened": pl.Int64,
     "dated": pl.Int64,  # what `since` and `until` are held against
@@ -56,24 +43,6 @@ SAID: dict[str, Any] = {
 }
 SIGHTINGS = pl.Schema(SAID | {"seen_at": pl.Int64, "last_seen": pl.Int64, "file": pl.UInt32, "line": pl.UInt32})
 IS_QUESTION = pl.col("question").is_not_null() & pl.col("skipped").is_null() & pl.col("problem").is_null()
-SET_BY_THE_STUDY = -LATEST_TIME  # as a `seen_at`: before any venue's word, after a table's
-
-
-class Withheld(Record):
-    """What a run keeps out of the ledger, although the study's keys choose it. It is archived as an input."""
-
-    questions: list[str] = []
-    schedules: list[str] = []  # questions whose schedule from the venue must not be used
-    decided: dict[str, int] = {}  # when elections were held, where a cutoff falls between that and their payout
-
-    def corrections(self, among: pl.Expr | bool = True) -> list[pl.Expr]:
-        """The `scheduled` and `resolved_at` of the questions that remain."""
-        question, resolved_at = pl.when(among).then("question"), pl.col("resolved_at")
-        voted = question.replace_strict(self.decided, default=None, return_dtype=pl.Int64)
-        return [
-            pl.when(~question.is_in(self.schedules).fill_null(False)).then("scheduled"),
-            pl.when(voted < resolved_at).then(voted).otherwise(resolved_at).alias("resolved_at"),
-        ]
 
 
 def as_sightings(rows: pl.DataFrame, **said: pl.Expr | str) -> pl.DataFrame:
@@ -103,7 +72,7 @@ def changes(sightings: pl.DataFrame) -> pl.DataFrame:
 
 
 @dataclass(frozen=True)
-class Scope:
+class MarketFilter:
     """The markets that a source's keys choose."""
 
     labels: dict[str, list[str]]
@@ -111,7 +80,7 @@ class Scope:
     until: int
 
     @classmethod
-    def of(cls, source: Source) -> "Scope":
+    def of(cls, source: Source) -> "MarketFilter":
         since, until = NEVER, ALWAYS
         if source.since:
             since, bare = one_instant(source.since, source, f"Source '{source.name}': since")
@@ -122,7 +91,7 @@ class Scope:
             raise AuditError(f"Source '{source.name}': `since` is after `until`. Swap them.")
         return cls({key: sorted(set(getattr(source, key))) for key in LABEL_KEYS if getattr(source, key)}, since, until)
 
-    def covers(self, other: "Scope") -> bool:
+    def covers(self, other: "MarketFilter") -> bool:
         narrower = all(key in other.labels and set(other.labels[key]) <= set(own) for key, own in self.labels.items())
         return narrower and self.since <= other.since and other.until <= self.until
 
@@ -169,12 +138,9 @@ def route(path: str) -> str:
     return re.escape(path).replace(r"\*", "[^/?#]+") + r"(\?|#|$)"
 
 
-def listing_facts(chosen: pl.DataFrame, read: int, keys: Parsing, withheld: Withheld | None = None) -> Facts:
+def listing_facts(chosen: pl.DataFrame, read: int, keys: Parsing) -> Facts:
     """The facts of the `changes` that a study chose, out of `read` rows."""
-    withheld = withheld or Withheld()
-    rows = chosen.filter(IS_QUESTION, ~pl.col("question").is_in(withheld.questions)).with_columns(
-        withheld.corrections()
-    )
+    rows = chosen.filter(IS_QUESTION)
     constants = {role: pl.lit(text) for role, text in keys.set.items() if role != "scheduled"}
     questions = rows.select(name for name in QUESTIONS if name in rows.columns).with_columns(**constants)
     if "scheduled" in keys.set:
@@ -209,7 +175,7 @@ def skipped_types(chosen: pl.DataFrame) -> str:
         .agg(pl.col("market").n_unique())
         .sort("skipped")
     )
-    return ", ".join(f"{count:,} {kind}" for kind, count in counts.rows())
+    return ", ".join(f"{count:,} {name}" for name, count in counts.rows())
 
 
 def idle_notes(source: Source, values: list[str]) -> list[Note]:

@@ -4,6 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
+from pathlib import Path
 from typing import Protocol
 
 import polars as pl
@@ -12,13 +15,11 @@ from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.records import Input
 from oddsaudit.schemas.sources import Source
 from oddsaudit.schemas.stages import Facts
-from oddsaudit.sources.kalshi import parsing as kalshi
-from oddsaudit.sources.manifold import parsing as manifold
-from oddsaudit.sources.polymarket import parsing as polymarket
+from oddsaudit.sources.grouping import Group, small_files_together
 from oddsaudit.sources.tables.formats.files import naming
 from oddsaudit.sources.tables.reading import is_too_bad
 from oddsaudit.sources.venues.fields import Pages
-from oddsaudit.sources.venues.listings import SIGHTINGS, Scope, Withheld, changes, listing_facts
+from oddsaudit.sources.venues.listings import SIGHTINGS, MarketFilter, changes, listing_facts
 from oddsaudit.sources.venues.payloads import JsonPages, Page, json_text
 from oddsaudit.transforms.times import microseconds
 from oddsaudit.warehouse.connections import connect
@@ -26,7 +27,6 @@ from oddsaudit.warehouse.raw import checked_blob
 from oddsaudit.warehouse.workspace import Workspace
 
 BATCH_CHARACTERS = 24 << 20
-WITHHELD = "(questions withheld from this run)"  # the name of the input that lists them
 
 
 class Parser(Protocol):
@@ -40,17 +40,24 @@ class Parser(Protocol):
     def quotes(self, pages: Pages) -> Facts: ...
 
 
-PARSERS: dict[str, Parser] = {"manifold": manifold, "kalshi": kalshi, "polymarket": polymarket}
-
-
 @dataclass(frozen=True)
 class Sighted:
     changes: pl.DataFrame
     read: int  # sightings before repeats were left out
 
 
-def holds_prices(kind: str, member: Input) -> bool:
-    return re.search(PARSERS[kind].PRICES, member.name) is not None
+def holds_prices(parser: Parser, member: Input) -> bool:
+    return re.search(parser.PRICES, member.name) is not None
+
+
+def response_groups(parser: Parser, source: Source, inputs: list[Input]) -> Iterator[Group]:
+    """Listings are parsed all together, as a later page can change what an earlier one means."""
+    for are_prices, members in groupby(inputs, partial(holds_prices, parser)):
+        if are_prices:
+            # Empty answers all have one hash, so here the request says where a group ends.
+            yield from small_files_together(source, list(members), by_name=True)
+        else:
+            yield Group(source, list(members))
 
 
 def batches(pages: Iterable[Page]) -> Iterator[JsonPages]:
@@ -67,11 +74,10 @@ def batches(pages: Iterable[Page]) -> Iterator[JsonPages]:
 
 def response_pages(workspace: Workspace, inputs: Sequence[Input], first: int = 0) -> Iterator[Page]:
     for file, member in enumerate(inputs, first):
-        if member.name != WITHHELD:
-            content = checked_blob(workspace, member.receipt).read_bytes()
-            with naming(member.name):
-                text = json_text(content)
-            yield Page(file, member.name, microseconds(member.receipt.time), text)
+        content = checked_blob(workspace, member.receipt).read_bytes()
+        with naming(member.name):
+            text = json_text(content)
+        yield Page(file, member.name, microseconds(member.receipt.time), text)
 
 
 def sight(parse: Callable[[JsonPages], pl.DataFrame], pages: Iterable[Page], known: pl.DataFrame | None) -> Sighted:
@@ -84,22 +90,15 @@ def sight(parse: Callable[[JsonPages], pl.DataFrame], pages: Iterable[Page], kno
     return Sighted(changes(pl.concat(frames)) if len(frames) > 1 else frames[0], read)
 
 
-def withheld_in(workspace: Workspace, inputs: Iterable[Input]) -> Withheld:
-    for member in inputs:
-        if member.name == WITHHELD:
-            return Withheld.model_validate_json(checked_blob(workspace, member.receipt).read_bytes())
-    return Withheld()
-
-
-def response_facts(workspace: Workspace, source: Source, inputs: Sequence[Input]) -> Iterator[Facts]:
-    """A bundle holds either prices, or all of the source's listings."""
-    parser, pages = PARSERS[source.kind], response_pages(workspace, inputs)
-    if holds_prices(source.kind, inputs[0]):
+def response_facts(parser: Parser, group: Group, workspace: Workspace, scratch: Path) -> Iterator[Facts]:
+    """A group holds either prices, or all of the source's listings."""
+    source, pages = group.source, response_pages(workspace, group.inputs)
+    if any(holds_prices(parser, member) for member in group.inputs):
         yield from map(parser.quotes, batches(pages))
     else:
         sighted = sight(parser.sightings, pages, None)
-        chosen = Scope.of(source).choose(parser.link(sighted.changes))
-        yield listing_facts(chosen, sighted.read, source, withheld_in(workspace, inputs))
+        chosen = MarketFilter.of(source).choose(parser.link(sighted.changes))
+        yield listing_facts(chosen, sighted.read, source)
 
 
 def refuse_bad_files(rejects: pl.DataFrame, rows_of_file: Counter[int], inputs: Sequence[Input]) -> None:

@@ -19,7 +19,7 @@ from oddsaudit.warehouse.connections import connect, literal, quoted, seal
 def read_database(path: Path, keys: Parsing, expected: set[str]) -> Iterator[Rows]:
     """Views are not offered: one may read the clock, or other files."""
     with path.open("rb") as file:
-        is_sqlite = file.read(6) == b"SQLite"  # both kinds go by .db
+        is_sqlite = file.read(6) == b"SQLite"  # both formats go by .db
     try:
         yield from (_sqlite_rows if is_sqlite else _duckdb_rows)(path, keys.member)
     except (sqlite3.Error, duckdb.Error) as error:
@@ -38,8 +38,8 @@ def _duckdb_rows(path: Path, member: str | None) -> Iterator[Rows]:
         }
         table = connection.sql(f"FROM {tables[chosen_member(member, list(tables), 'table')]}")
         cells = (  # polars has no type for an INTERVAL
-            f"{quoted(name)}{'::VARCHAR' * ('INTERVAL' in str(kind))} AS {quoted(name)}"
-            for name, kind in zip(table.columns, table.types, strict=True)
+            f"{quoted(name)}{'::VARCHAR' * ('INTERVAL' in str(dtype))} AS {quoted(name)}"
+            for name, dtype in zip(table.columns, table.types, strict=True)
         )
         batches = table.select(", ".join(cells)).to_arrow_reader(BATCH_ROWS)
         yield from arrow_rows(batches, batches.schema)
@@ -52,7 +52,7 @@ def _sqlite_rows(path: Path, member: str | None) -> Iterator[Rows]:
         found = database.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*'")
         table = quoted(chosen_member(member, [name for (name,) in found], "table"))
         names = [column[0] for column in database.execute(f"SELECT * FROM {table} LIMIT 0").description]
-        # Any column may hold any kind of value, so all are read as text.
+        # Any column may hold any type of value, so all are read as text.
         cells = ", ".join(f"iif(typeof({name}) = 'blob', hex({name}), {name})" for name in map(quoted, names))
         rows, line = database.execute(f"SELECT {cells} FROM {table}"), 1
         schema = dict.fromkeys(distinct_names(names), pl.String)

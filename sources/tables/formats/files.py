@@ -35,8 +35,8 @@ READERS: dict[str, Reader] = {
 }
 WITH_MEMBERS = (read_json, read_json_lines, read_database)
 NOT_READ = {
-    suffix: kind
-    for kind, suffixes in {
+    suffix: name
+    for name, suffixes in {
         "a Stata file": ".dta",
         "an R data file": ".rds .rda .rdata .fst .qs",
         "an SPSS file": ".sav .zsav .por",

@@ -115,11 +115,11 @@ def _array_path(connection: duckdb.DuckDBPyConnection, member: str | None) -> st
     while objects and len(objects) < 50:  # more than a few are data, not wrapping
         prefix, path = objects.pop()
         query = f"SELECT key, type, json_type(value, '$[0]') FROM document, json_each(text, {literal(path)})"
-        for key, kind, first in fetch(connection, query).drop_nulls("key").rows():
+        for key, value_type, first in fetch(connection, query).drop_nulls("key").rows():
             place = (prefix + key, f"{path}.{json.dumps(key, ensure_ascii=False)}")
             if first == "OBJECT":
                 arrays[place[0]] = place[1]
-            elif kind == "OBJECT":
+            elif value_type == "OBJECT":
                 objects.append((f"{place[0]}.", place[1]))
     if not arrays:
         raise AuditError('it holds no array of objects. Save one object for each row (in pandas, orient="records").')
@@ -154,10 +154,12 @@ def _rows(connection: duckdb.DuckDBPyConnection, keys: Parsing) -> Iterator[Rows
 
 def _structures(connection: duckdb.DuckDBPyConnection, pointers: list[str]) -> dict[str, str]:
     """The type of each key whose values are all lists, or all objects. A mixture stays JSON text."""
-    kinds = f"SELECT DISTINCT unnest(json_type(text, [{', '.join(pointers)}])) AS kind, unnest(range($1)) AS place"
+    value_types = (
+        f"SELECT DISTINCT unnest(json_type(text, [{', '.join(pointers)}])) AS value_type, unnest(range($1)) AS place"
+    )
     nested = (
-        f"SELECT place FROM ({kinds} FROM records) WHERE kind <> 'NULL' GROUP BY place "
-        "HAVING list(kind) IN (['ARRAY'], ['OBJECT'])"
+        f"SELECT place FROM ({value_types} FROM records) WHERE value_type <> 'NULL' GROUP BY place "
+        "HAVING list(value_type) IN (['ARRAY'], ['OBJECT'])"
     )
     structures = {}
     for place in fetch(connection, nested, len(pointers)).to_series():

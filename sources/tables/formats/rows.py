@@ -76,14 +76,14 @@ def wrong_encoding(keys: Parsing) -> AuditError:
     )
 
 
-def chosen_member(member: str | None, names: list[str], kind: str) -> str:
+def chosen_member(member: str | None, names: list[str], noun: str) -> str:
     """The one that the study names, or else the only one."""
     if not names:
-        raise AuditError(f"it holds no {kind}.")
+        raise AuditError(f"it holds no {noun}.")
     if member is None and len(names) == 1:
         return names[0]
     if member is None or member not in names:
-        raise AuditError(f"set `member` to the {kind} to read in it. {nearest(member or '', names)}")
+        raise AuditError(f"set `member` to the {noun} to read in it. {nearest(member or '', names)}")
     return member
 
 
@@ -133,7 +133,7 @@ def stacked_table(line: int) -> AuditError:
 def refuse_second_header(
     frame: pl.DataFrame, names: Sequence[str], keys: Parsing, expected: set[str], unread: Sequence[int] = ()
 ) -> None:
-    """Rows below another header may hold the right kinds of value under the wrong names, and so read without fault.
+    """Rows below another header may hold the right types of value under the wrong names, and so read without fault.
 
     A header has no value in it, stands above a number, and either names a known column or follows a break:
     a blank row, a title, or one of the `unread` lines.

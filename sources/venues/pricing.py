@@ -8,35 +8,34 @@ from datetime import datetime
 import polars as pl
 
 from oddsaudit.schemas.errors import AuditError
-from oddsaudit.schemas.fetching import FetchError, NotFoundError, UnfetchedError
+from oddsaudit.schemas.fetch_errors import FetchError, NotFoundError, UnfetchedError
 from oddsaudit.schemas.records import Input, Note
 from oddsaudit.schemas.study import Study
 from oddsaudit.sources.venues import windows
 from oddsaudit.sources.venues.connector import Connector, Prices, Window
-from oddsaudit.sources.venues.doubts import schedule_doubts
-from oddsaudit.sources.venues.listings import Withheld, idle_notes, skipped_notes, skipped_types
-from oddsaudit.sources.venues.responses import WITHHELD
+from oddsaudit.sources.venues.listings import idle_notes, skipped_notes, skipped_types
 from oddsaudit.transforms.prices import QUOTE_TYPE_OF_RULE, max_age
 from oddsaudit.transforms.times import moment
+from oddsaudit.transforms.withholding import WITHHELD, Withheld
 
 GONE, UNFETCHED = "gone", "unfetched"
 
 
 @dataclass(frozen=True)
-class History:
+class FetchedPrices:
     inputs: list[Input]  # to follow the source's listings
     notes: list[Note]
     unfetched: int  # questions left out because fetching failed
-    kept: int
+    kept: int  # questions that stay in the study
 
 
-def fetch_history(
+def fetch_windows(
     connector: Connector,
     study: Study,
     questions: pl.DataFrame,
     as_of: int,
-    backfill: Sequence[tuple[datetime, datetime]],
-) -> History:
+    periods: Sequence[tuple[datetime, datetime]],
+) -> FetchedPrices:
     source, chosen = connector.source, connector.chosen()
     listed, notes = windows.listed_questions(chosen), _skipped(connector, chosen)
     is_own = pl.col("namespace") == source.question_namespace
@@ -44,24 +43,21 @@ def fetch_history(
     horizons = windows.timed_horizons(study)
     if not connector.feed.failures and any(horizon.anchor in ("scheduled", "opened") for horizon in horizons):
         connector.refuse_gaps(questions.filter(is_own, pl.col("scheduled").is_null())["question"])
-    if source.kind == "manifold":
-        schedules, remarks = windows.unusable_schedules(questions, listed, study, source, connector.listings()[0].began)
-        doubted = Withheld(schedules=schedules)
-    else:
-        doubted, remarks = schedule_doubts(questions, chosen, study, source)
+    doubted, remarks = connector.doubt_schedules(questions, study)
     questions, notes = questions.with_columns(doubted.corrections(is_own)), notes + remarks
 
     wanted = listed.filter(~pl.col("question").is_in(doubted.questions))
     if doubted.questions and wanted.is_empty():
         raise AuditError("\n".join(remark.text for remark in remarks))
-    if backfill:
-        timely = questions.filter(windows.in_windows(questions, backfill), is_own)["question"]
+    if periods:
+        timely = questions.filter(windows.in_periods(questions, periods), is_own)["question"]
         wanted = wanted.filter(pl.col("question").is_in(timely.implode()).any().over("market"))
     asked = windows.with_cutoffs(questions, study, source)
     needs = windows.wanted_windows(asked, wanted, as_of, connector.ENDS_AT_RESOLUTION)
-    kinds = sorted({QUOTE_TYPE_OF_RULE[rule] for rule in study.price})
-    standing = [kind for kind in kinds if max_age(study, source, horizons[0], kind) is None]
-    jobs = [Window(**row, kinds=kinds, standing=standing) for row in needs.drop("is_due").iter_rows(named=True)]
+    quote_types = sorted({QUOTE_TYPE_OF_RULE[rule] for rule in study.price})
+    standing = [one for one in quote_types if max_age(study, source, horizons[0], one) is None]
+    rows = needs.drop("is_due").iter_rows(named=True)
+    jobs = [Window(**row, quote_types=quote_types, standing=standing) for row in rows]
     answers = connector.feed.each("prices", lambda window: _answer(connector, window), jobs)
 
     # A question that is not due is not scored, so nothing hangs on its window yet.
@@ -96,7 +92,7 @@ def fetch_history(
         notes.append(Note(topic="venue", text=f"Source '{source.name}': for {count:,} of its markets, {remark}."))
 
     left_out = set(listed["question"]) - set(kept["question"])
-    if sum(other.question_namespace == source.question_namespace for other in study.sources) == 1:
+    if not study.shares_namespace(source):
         strangers = set(questions.filter(is_own)["question"]) - set(listed["question"])
         if strangers:
             text = (
@@ -107,7 +103,7 @@ def fetch_history(
         left_out |= strangers
     withheld = _archived(connector, doubted.model_copy(update={"questions": sorted(left_out)}))
     failed = listed.filter(pl.col("market").is_in([window.market for window in unfetched]))
-    return History([*withheld, *inputs.values()], notes, len(failed), len(kept))
+    return FetchedPrices([*withheld, *inputs.values()], notes, len(failed), len(kept))
 
 
 def _answer(connector: Connector, window: Window) -> Prices | str:
@@ -126,7 +122,7 @@ def _skipped(connector: Connector, chosen: pl.DataFrame) -> list[Note]:
     start = f"Source '{connector.source.name}'"
     if chosen.is_empty():
         return [Note(topic="venue", text=f"{start}: none of {connector.name}'s markets matches its keys.")]
-    idle = idle_notes(connector.source, connector.scope.idle_values(chosen))
+    idle = idle_notes(connector.source, connector.market_filter.idle_values(chosen))
     return idle + skipped_notes(connector.source, skipped_types(chosen))
 
 

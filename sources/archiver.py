@@ -1,16 +1,13 @@
-"""Archiving a table's files: those that its `path` matches, and those that its `url` names."""
+"""Archiving the files that a table's `path` matches."""
 
 import glob
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
 from oddsaudit.schemas.errors import AuditError
-from oddsaudit.schemas.fetching import FetchError
 from oddsaudit.schemas.records import Input
 from oddsaudit.schemas.sources import Table
-from oddsaudit.sources.downloads import Downloader
 from oddsaudit.sources.tables.formats.files import DATABASE_SUFFIXES
 from oddsaudit.warehouse import raw
 from oddsaudit.warehouse.workers import Workers
@@ -18,16 +15,12 @@ from oddsaudit.warehouse.workspace import Workspace
 
 
 class FileArchiver:
-    def __init__(
-        self, workspace: Workspace, folder: Path, workers: Workers, mirrors: Sequence[Path] = (), offline: bool = False
-    ) -> None:
+    def __init__(self, workspace: Workspace, folder: Path, workers: Workers) -> None:
         self.workspace, self.folder, self.workers = workspace, folder, workers
         self.known = raw.KnownFiles(workspace)
-        self.downloader = Downloader(workspace, mirrors, offline)
-        self.failed: dict[str, str] = {}
 
     def table(self, table: Table, source: str, questions: int | None = None) -> list[Input]:
-        """The files that a table's `path` matches now, and those that its `url` names."""
+        """The files that a table's `path` matches now."""
         paths = self.matching(table.path, source)
         receipts = {path: self.known.receipt(path) for path in paths}
         unread = [(path, source) for path, receipt in receipts.items() if receipt is None]
@@ -35,19 +28,11 @@ class FileArchiver:
         raw.file_receipts(self.workspace, [read.receipt for read in reads])
         self.known.remember(reads)
         receipts |= {path: read.receipt for (path, _), read in zip(unread, reads, strict=True)}
-        named = [(paths[path], receipt) for path, receipt in receipts.items() if receipt]
-        for download in table.url:
-            try:
-                receipt = self.downloader.get(download, source)
-            except FetchError as error:
-                self.failed.setdefault(source, str(error))
-                if (older := self.downloader.archived(download)) is None:
-                    raise
-                receipt = older
-            # PredictIt's charts all have one address, and only its query names their market.
-            chart = re.search(r"/DownloadMarketChartData\?(?:.*&)?marketid=(\d+)", download.url, re.IGNORECASE)
-            named.append((receipt.request.partition("#")[0] + (f"#{chart[1]}" if chart else ""), receipt))
-        return [Input(source=source, questions=questions, name=name, receipt=receipt) for name, receipt in named]
+        return [
+            Input(source=source, questions=questions, name=paths[path], receipt=receipt)
+            for path, receipt in receipts.items()
+            if receipt
+        ]
 
     def matching(self, patterns: list[str], source: str) -> dict[Path, str]:
         """Each file once, with its name as the study spells it."""

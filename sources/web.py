@@ -16,7 +16,7 @@ import tenacity
 
 from oddsaudit.schemas.addresses import host_and_file, without_credentials, without_paths
 from oddsaudit.schemas.errors import AuditError
-from oddsaudit.schemas.fetching import FetchError, NotFoundError, RefusedError, TransientError
+from oddsaudit.schemas.fetch_errors import FetchError, NotFoundError, RefusedError, TransientError
 from oddsaudit.warehouse.raw import CHUNK
 
 Kept = TypeVar("Kept")
@@ -145,26 +145,26 @@ def _body(response: httpx.Response, limit: int) -> Iterator[bytes]:
     too_large = f"is larger than the limit of {limit >> 20:,} MiB."
     if declared.isdecimal() and int(declared) > limit:
         raise FetchError(too_large)
-    for chunk in _gunzipped(response.iter_raw()) if "gzip" in encoding else response.iter_raw():
-        if (size := size + len(chunk)) > limit:
+    for piece in _gunzipped(response.iter_raw()) if "gzip" in encoding else response.iter_raw():
+        if (size := size + len(piece)) > limit:
             raise FetchError(too_large)
         if size > max(LARGEST_RESPONSE, INFLATION * response.num_bytes_downloaded):
             raise FetchError(f"unpacks to more than the limit of {INFLATION} times its size.")
         if time.monotonic() > deadline:
             raise TransientError("could not be fetched (timed out)")
-        yield chunk
+        yield piece
 
 
-def _gunzipped(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """httpx's own decoder inflates a chunk whole, and takes a stream that was cut short for complete."""
+def _gunzipped(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    """httpx's own decoder inflates a piece whole, and takes a stream that was cut short for complete."""
     inflater = zlib.decompressobj(31)
     try:
-        for chunk in chunks:
-            while chunk:
+        for piece in pieces:
+            while piece:
                 if inflater.eof:
                     inflater = zlib.decompressobj(31)
-                yield inflater.decompress(chunk, CHUNK)
-                chunk = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
+                yield inflater.decompress(piece, CHUNK)
+                piece = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
         yield inflater.flush()
     except zlib.error:
         raise TransientError("sent damaged gzip") from None
