@@ -115,6 +115,7 @@ def score(
     event: str | Sequence[str] | None = None,
     side: str | None = None,
     forecaster: str | None = None,
+    independent: bool = False,
     by: str | Sequence[str] = (),
     bins: int | Sequence[float] = 10,
     **keys: Any,
@@ -132,7 +133,8 @@ def score(
     wanted += [role for role in ("probability", "outcome") if role not in columns and "winner" not in columns]
     source = Path(table) if isinstance(table, str | os.PathLike) else _as_polars(table, wanted, keys)
     try:
-        return score_table(source, columns, splits, list(bins) if isinstance(bins, Iterable) else int(bins), keys)
+        edges = list(bins) if isinstance(bins, Iterable) else int(bins)
+        return score_table(source, columns, splits, edges, keys, independent)
     except AuditError as error:
         raise AuditError(with_options(str(error))) from None
 

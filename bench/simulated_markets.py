@@ -1,20 +1,19 @@
-"""Markets whose true chances are known. Each run of one is a `cell`, so one query measures them all."""
+"""Markets whose true chances are known. Each run of one is a cell, so one query measures them all."""
 
 import zlib
 from dataclasses import dataclass
-from datetime import date
 
 import numpy as np
 import polars as pl
-from scipy.special import expit, logit
+from scipy.special import expit, logit, ndtr
 
-from oddsaudit.schemas.units import CERTAIN, DAY
+from oddsaudit.schemas.units import DAY
 
-SHAPES = ("independent", "ladders", "uneven", "top-heavy")
+SHAPES = ("independent", "ladders", "far ladders", "one winner", "uneven", "top-heavy")
 PRICE_RANGES = {"rare": (0.01, 0.05), "common": (0.05, 0.95)}
 # The intercept and slope of logit(true chance) on logit(price).
 TRUE_LINES = {"fair": (0.0, 1.0), "overconfident": (0.0, 0.7), "overpriced": (-0.7, 1.0)}
-RUNGS, LARGEST_EVENT = 5, 100
+RUNGS, ANSWERS, LARGEST_EVENT = 5, 3, 100
 
 
 def seeded(*names: object) -> np.random.Generator:
@@ -22,8 +21,8 @@ def seeded(*names: object) -> np.random.Generator:
     return np.random.default_rng(zlib.crc32(repr(names).encode()))
 
 
-def billionths(p: np.ndarray) -> np.ndarray:
-    return (p.clip(0.001, 0.999).round(3) * CERTAIN).round().astype(np.int32)
+def quoted(p: np.ndarray) -> np.ndarray:
+    return p.clip(0.001, 0.999).round(3)
 
 
 @dataclass(frozen=True)
@@ -32,46 +31,64 @@ class Market:
     events: int
     outcomes: str
     pricing: str = "fair"
+    days: int = 0  # if not 0, the events fall on so many days, each with a swing of its own
+    seed: int = 0
+    swing: float = 0.2  # the share of an event's luck, by variance, that the events of one day have in common
 
     def __str__(self) -> str:
-        return f"{self.shape}, {self.events} events, {self.outcomes}, {self.pricing}"
+        days = f" on {self.days} days" if self.days else ""
+        return f"{self.shape}, {self.events} events{days}, {self.outcomes}, {self.pricing}"
 
     def draw(self, runs: int) -> pl.DataFrame:
-        """Pairs, with each one's true `chance`, a `rival` forecaster's price and its event's `place` in the run."""
-        random, count = seeded(str(self)), runs * self.events
-        sizes = {
-            "independent": np.ones(count, int),
-            "ladders": np.full(count, RUNGS),
-            "uneven": random.zipf(2, count).clip(max=LARGEST_EVENT),
-            "top-heavy": np.full(count, 2),
-        }[self.shape]
-        event = np.repeat(np.arange(count, dtype=np.uint32), sizes)
-        cell, place = np.divmod(event, self.events)
-        level = logit(random.uniform(*PRICE_RANGES[self.outcomes], count))[event]
-        if self.shape == "ladders":
-            level += np.tile(np.linspace(-1, 1, RUNGS), count)
-        p = billionths(expit(level))
+        """Pairs as a sample reads them, with each one's `run`, true `chance`, and its event's `place` in the run."""
+        random, count = seeded(str(self), self.seed), runs * self.events
+        sizes = {"independent": 1, "ladders": RUNGS, "far ladders": 4, "one winner": ANSWERS, "top-heavy": 2}
+        size = sizes.get(self.shape) or random.zipf(2, count).clip(max=LARGEST_EVENT)
+        event = np.repeat(np.arange(count, dtype=np.uint32), size)
+        run, place = np.divmod(event, self.events)
+        p = quoted(self._prices(random, count, event))
         intercept, slope = TRUE_LINES[self.pricing]
-        chance = expit(intercept + slope * logit(p / CERTAIN))
+        chance = expit(intercept + slope * logit(p))
+
+        # One draw decides a whole event: the strongest dependence that its chances allow.
+        luck, day = random.normal(size=count)[event], place * self.days // self.events
+        if self.days:
+            shared = random.normal(size=(runs, self.days))[run, day]
+            luck = np.sqrt(1 - self.swing) * luck + np.sqrt(self.swing) * shared
+        y = ndtr(luck) < chance
+        if self.shape == "one winner":
+            chance = chance / np.bincount(event, chance)[event]
+            through = chance.reshape(count, ANSWERS).cumsum(axis=1).ravel()
+            y = (through - chance <= ndtr(luck)) & (ndtr(luck) < through)
+
         volume = random.lognormal(0, 1, count)[event] * random.lognormal(0, 0.5, len(event))
         if self.shape == "top-heavy":
-            holds = place < 2 + cell % 2
-            held, others = (np.bincount(cell, volume * part)[cell] for part in (holds, ~holds))
+            holds = place < 2 + run % 2
+            held, others = (np.bincount(run, volume * part)[run] for part in (holds, ~holds))
             volume *= np.where(holds, 0.9 / held, 0.1 / others)
-        return pl.DataFrame(
-            {
-                "cell": cell.astype(np.int64),
-                "cluster": event,
-                "event": event,
-                "place": place.astype(np.int64),
-                "p": p,
-                # One draw decides a whole event: the strongest dependence that its chances allow.
-                "y": (random.random(count)[event] < chance).astype(np.int8),
-                "volume": np.ceil(volume * 1e9).astype(np.int64),
-                "chance": chance,
-                "rival": billionths(expit(level + random.normal(0, 0.5, count)[event])),
-            }
-        ).with_columns(date=date(2024, 1, 1))
+        rival = quoted(expit(logit(p) + random.normal(0, 0.5, count)[event]))
+        columns = {"run": run, "place": place.astype(np.int64), "event": event, "cluster": event, "p": p}
+        columns |= {"y": y.astype(np.int8), "volume": volume, "chance": chance, "other_price": rival}
+        return pl.DataFrame(columns).with_columns(
+            answers=ANSWERS * (self.shape == "one winner"),
+            cancels=self.shape == "one winner",
+            is_ungrouped=False,
+            mid=pl.lit(None, pl.Float64),
+            date=pl.lit(None, pl.Date),
+            event_day=pl.Series(day) if self.days else pl.lit(None, pl.Int32),
+        )
+
+    def _prices(self, random: np.random.Generator, count: int, event: np.ndarray) -> np.ndarray:
+        """Rising within each event."""
+        level = random.uniform(*PRICE_RANGES[self.outcomes], count)
+        if self.shape == "ladders":
+            return expit(logit(level)[:, None] + np.linspace(-1, 1, RUNGS)).ravel()
+        if self.shape == "far ladders":  # two rungs near 0 and two near 1, whose errors cancel until one of them misses
+            near = level / 5 if self.outcomes == "common" else level
+            return np.column_stack([near / 2, near, 1 - near, 1 - near / 2]).ravel()
+        if self.shape == "one winner":
+            return np.sort(np.column_stack([level / 3, 2 * level / 3, 1 - level])).ravel()
+        return level[event]
 
 
 def with_late_noes(pairs: pl.DataFrame, share: float) -> pl.DataFrame:

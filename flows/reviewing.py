@@ -14,6 +14,7 @@ from oddsaudit.flows.pipeline import analyse_again
 from oddsaudit.flows.reopening import UnreadableInputsError, add_version_views
 from oddsaudit.flows.steps import Steps
 from oddsaudit.flows.studies import outline_of, study_of
+from oddsaudit.report.findings import findings_table
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.records import Manifest, Provenance
 from oddsaudit.transforms.caveats import refuse_without_pairs
@@ -67,7 +68,7 @@ def verify_version(published: Versions, version: str, workers: Workers) -> list[
         rebuilt = _rebuild(published, manifest, workers)
     except AuditError as error:
         return [*problems, f"It cannot be rebuilt: {error}"]
-    name, tables = rebuilt.version, rebuilt.tables()
+    name, tables = rebuilt.version, rebuilt.tables(findings_table)
     differences = [f"The archive gives version {name}, not {version}."] * (name != version)
     try:
         differing = differing_tables(published.folder / version / DATABASE, rebuilt, tables)
@@ -84,7 +85,7 @@ def verify_version(published: Versions, version: str, workers: Workers) -> list[
 def recompute(published: Versions, version: str, workers: Workers) -> Recomputed:
     try:
         rebuilt = _rebuild(published, published.manifest(version), workers)
-        tables = rebuilt.tables()
+        tables = rebuilt.tables(findings_table)
     except AuditError as error:
         return Recomputed({}, str(error))
     return Recomputed(differing_tables(published.folder / version / DATABASE, rebuilt, tables))

@@ -11,6 +11,7 @@ import polars as pl
 
 from oddsaudit.flows.results import Results
 from oddsaudit.flows.steps import Steps
+from oddsaudit.report.findings import findings_table
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.records import Note, Provenance
 from oddsaudit.sources.archiver import FileArchiver
@@ -27,13 +28,18 @@ from oddsaudit.warehouse.workspace import Workspace
 
 INDEPENDENT = Note(
     topic="independence",
-    text="No event column was given, so the rows were taken as independent. If several share one real-world result, "
-    "the intervals are too narrow: name that column with --event.",
+    text="No event column was given, so the intervals take the rows as independent, and a finding stays in doubt. "
+    "If several share one real-world result, name that column with --event; if none do, say --independent.",
 )
 
 
 def score_table(
-    table: Path | pl.DataFrame, columns: dict[str, Any], by: Sequence[str], bins: Any, keys: dict[str, Any]
+    table: Path | pl.DataFrame,
+    columns: dict[str, Any],
+    by: Sequence[str],
+    bins: Any,
+    keys: dict[str, Any],
+    independent: bool = False,
 ) -> Results:
     """`columns` maps roles to the table's columns; `keys` are further table keys, such as `scale`."""
     with TemporaryDirectory(prefix="oddsaudit-") as folder:
@@ -48,12 +54,13 @@ def score_table(
         splits = {extra_name(name): name for name in by}
         source = {"name": Path(path).name.partition(".")[0] or "file", "path": path, "columns": columns, **keys}
         study = validate_study({"name": "score", "sources": [source], "splits": list(splits), "bins": bins}, "score")
+        study = study.model_copy(update={"cluster": "question"}) if independent else study
 
         workspace, workers = Workspace(Path(folder, "workspace")), Workers()
         inputs = FileArchiver(workspace, root, workers).table(study.sources[0], study.sources[0].name)
         bundles = bundles_of(study, inputs, only=tuple(by))
         fill_lake(workspace, bundles, workers)
-        notes = [] if "event" in columns or keys.get("sides") else [INDEPENDENT]
+        notes = [] if "event" in columns or keys.get("sides") or independent else [INDEPENDENT]
         provenance = Provenance(as_of=datetime.now(UTC), as_of_given=False, inputs=inputs, notes=notes)
         lake, steps = open_lake(workspace, study, provenance, bundles), Steps(workspace, study, workers)
         analysis = steps.apply_rules(lake, steps.select_horizons(lake))
@@ -63,11 +70,13 @@ def score_table(
     analysis = replace(analysis, notes=[note for note in analysis.notes if note.topic != "unchecked"])
     ledger = published_rows(analysis.ledger, analysis.ledger.rows, study, analysis.files)
     ledger = ledger.cast({pl.Enum: pl.String}).sort("line", maintain_order=True)
-    tables = {name: frame for name, frame in analysis.tables().items() if name not in ("manifest", "history")}
+    tables = {
+        name: frame for name, frame in analysis.tables(findings_table).items() if name not in ("manifest", "history")
+    }
     reasons = tables["rejects"]["reason"]
     tables["rejects"] = tables["rejects"].with_columns(
         reasons.str.replace_many(["`missing`", "`outcomes`"], ["`missing` (--missing)", "`outcomes` (--outcomes)"])
     )
-    for name in ("bias_by_segment", "calibration_by_segment"):
+    for name in ("bias_by_segment", "calibration_by_segment", "findings"):
         tables[name] = tables[name].with_columns(pl.col("split").replace(splits))
     return Results(study, tables | {"ledger": ledger, "pairs": ledger.filter(SCORED)})

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from oddsaudit.flows.results import Results, published_results
+from oddsaudit.report.findings import findings_table
 from oddsaudit.report.page import render_report
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.records import Counts, Note, Provenance
@@ -118,7 +119,7 @@ class Steps:
 
     def compute_tables(self, analysis: Analysis, study_text: str, folder: Path) -> Draft:
         """Compute bias and calibration in DuckDB, and store them with the ledger."""
-        draft = draft_version(self.published, analysis, study_text, folder)
+        draft = draft_version(self.published, analysis, study_text, folder, findings_table)
         self.say(f"Stored {len(draft.rows)} tables with {sum(draft.rows.values()):,} rows.")
         return draft
 

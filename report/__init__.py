@@ -1,1 +1,1 @@
-"""The HTML report."""
+"""What a reader is told: the findings, and the words for figures."""

@@ -1,6 +1,6 @@
 """A version's results as the report reads them, and the one horizon and price rule that it leads with."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
@@ -9,17 +9,12 @@ import duckdb
 
 from oddsaudit.report import words
 from oddsaudit.report.words import Row
-from oddsaudit.schemas.horizons import Horizon
 from oddsaudit.schemas.study import Study
-from oddsaudit.schemas.tables import SERIES
 from oddsaudit.schemas.units import PERIODS
+from oddsaudit.schemas.verdicts import DETECTED, MOSTLY_COVERED
 from oddsaudit.transforms.groups import BLANK
 from oddsaudit.transforms.names import plain
 from oddsaudit.warehouse.connections import literal
-from oddsaudit.warehouse.statistics.bias import FEWEST_EVENTS
-
-DETECTED = ("too_high", "too_low")
-MOSTLY_COVERED = 0.5
 
 
 def grouped(rows: Iterable[Row], *keys: str) -> dict[Any, list[Row]]:
@@ -37,14 +32,6 @@ def among(column: str, values: Iterable[str]) -> str:
     return f"{column} IN ({', '.join(map(literal, values)) or 'NULL'})"
 
 
-def clear_sign(row: Row, name: str) -> int:
-    """The sign of a figure whose interval excludes zero on enough events; else 0."""
-    low, high = words.ends(row, name)
-    if low is None or high is None or row["effective_events"] < FEWEST_EVENTS:
-        return 0
-    return (low > 0) - (high < 0)
-
-
 class Audit:
     def __init__(self, connection: duckdb.DuckDBPyConnection, study: Study) -> None:
         self.connection, self.study = connection, study
@@ -52,27 +39,14 @@ class Audit:
         self.every_bias = self.table("bias")
         self.bias = [row for row in self.own(self.every_bias) if row["weighting"] == "equal"]
         self.horizons = names(self.statuses, "horizon")
-        self.horizon, self.price_rule = self._lead()
+        self.findings = self.table("findings")
+        self.horizon, self.price_rule = self.findings[0]["horizon"], self.findings[0]["price_rule"]
         self.headline = [row for row in self.bias if self.leads(row)]
         self.notes = {topic: names(rows, "text") for topic, rows in grouped(self.table("notes"), "topic").items()}
-        cluster = self.role(study.cluster)
+        cluster = plain(study.cluster)
         self.unit = cluster if cluster in ("event", "question", "cycle", *PERIODS) else f"{study.cluster} group"
-
-    def _lead(self) -> tuple[str, str]:
-        """Where most forecasters, then most cycles, have pairs; then the first price rule and the latest look."""
-        scored = Counter((row["horizon"], row["price_rule"]) for row in self.bias)
-        cycles: Counter[tuple[str, str]] = Counter()
-        for key, own in grouped(self.own(self.table("bias_across_cycles")), *SERIES).items():
-            cycles[key[1:]] += max(row["cycles"] for row in own) - 1
-
-        def merit(choice: tuple[str, str]) -> tuple[int, ...]:
-            horizon = Horizon.parse(choice[0])
-            ahead = horizon.anchor == "scheduled"
-            lateness = -horizon.length if ahead else self.horizons.index(choice[0])
-            return scored[choice], cycles[choice], -rules.index(choice[1]), ahead, lateness
-
-        rules: list[str] = list(self.study.price)
-        return max(((horizon, rule) for horizon in self.horizons for rule in rules), key=merit)
+        if "days" in self.notes:
+            self.unit = "cluster"
 
     def query(self, text: str) -> list[Row]:
         result = self.connection.execute(text)
@@ -99,14 +73,6 @@ class Audit:
         """SQL for the headline's series."""
         return f"horizon = {literal(self.horizon)} AND {self.at_rule} AND {among('forecaster', names(self.headline))}"
 
-    def role(self, column: str) -> str:
-        """The standard name of a column that the study may spell as its file does."""
-        for source in self.study.sources:
-            for role, columns in source.columns.items():
-                if role in ("side", "cycle", "event") and [*map(plain, columns)] == [plain(column)]:
-                    return role
-        return plain(column)
-
     @cached_property
     def splits(self) -> dict[str, int]:
         """Each split, with its number of rows at the headline."""
@@ -117,7 +83,7 @@ class Audit:
         return {row["split"]: row["n"] for row in rows}
 
     def split_by(self, *roles: str) -> str | None:
-        return next((split for split in self.splits if {*map(self.role, split.split(" | "))} == set(roles)), None)
+        return next((split for split in self.splits if set(split.split(" | ")) == set(roles)), None)
 
     def segments(self, split: str, most: int, first: str = "") -> list[Row]:
         """A split's headline rows. When there are too many, those with a detected bias and the largest come first."""
@@ -156,10 +122,3 @@ class Audit:
     def sample(self, row: Row) -> str:
         unit = self.unit_of(row.get("split", ""))
         return f"{words.counted(row['n'], 'pair')} in {words.counted(row['events'], unit)}"
-
-    def stated(self, row: Row, name: str) -> str:
-        """For a sentence: +8.0 points (95% interval +6.1 to +10.0; 80 pairs in 40 events)."""
-        span = words.interval(row, name)
-        level = "" if span.startswith("no ") else "95% interval "
-        size = words.figure(name, row[name]) + (" points" if name.endswith("_pp") else "")
-        return f"{size} ({level}{span}; {self.sample(row)})"

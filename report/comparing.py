@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from oddsaudit.report import plots, words
-from oddsaudit.report.audit import Audit, among, clear_sign, grouped, names
+from oddsaudit.report.audit import Audit, among, grouped, names
 from oddsaudit.report.blocks import (
     Block,
-    Finding,
     Fold,
     Heading,
     IntervalPlot,
@@ -17,11 +16,9 @@ from oddsaudit.report.blocks import (
 )
 from oddsaudit.report.words import Row
 from oddsaudit.transforms.comparisons import MOST_TO_COMPARE_ALL
-from oddsaudit.warehouse.statistics.bias import FEWEST_EVENTS
 
-MOST_COMPARISONS, MOST_PLOTTED, MOST_IN_FINDINGS = 10, 50, 2
+MOST_COMPARISONS, MOST_PLOTTED = 10, 50
 FIELD = 6  # with more forecasters, some gap between two of them is sure to look clear by chance
-TOO_FEW = words.VERDICTS["too_few_events"]
 DIFFERENCE_AXIS = "Brier difference (negative: the first is better)"
 SPLIT_COLUMNS = {
     "Brier": plots.rounded("brier"),
@@ -38,11 +35,7 @@ class Comparisons:
 
 
 def read_comparisons(audit: Audit) -> Comparisons:
-    rows = audit.query(
-        "SELECT c.*, b.first_date, b.last_date "
-        "FROM comparison AS c JOIN comparison_bias AS b USING (comparison, horizon, price_rule) "
-        f"WHERE b.forecaster = c.forecaster_a AND b.weighting = 'equal' AND {audit.at_rule} ORDER BY c.rowid"
-    )
+    rows = audit.table("comparison", audit.at_rule)
     controls = audit.study.controls
     rows = [row for row in rows if row["forecaster_a"] not in controls or row["forecaster_b"] not in controls]
     rows.sort(key=lambda row: not _between_forecasters(audit, row))
@@ -59,18 +52,8 @@ def _between_forecasters(audit: Audit, row: Row) -> bool:
     return not {row["forecaster_a"], row["forecaster_b"]} & audit.study.controls.keys()
 
 
-def could_be_undone(row: Row, name: str) -> bool:
-    """Whether the pending questions, each as contrary as can be, could pull the interval's nearer end to zero."""
-    nearer = min(abs(end or 0) for end in words.ends(row, name)) / (100 if name.endswith("_pp") else 1)
-    return bool(row["pending"] and row["pending"] >= nearer * row["n"])
-
-
 def _judged(row: Row) -> str:
-    if not (sign := clear_sign(row, "brier_diff")):
-        return TOO_FEW if row["verdict"] == "too_few_events" else "cannot tell"
-    return ("first" if sign < 0 else "second") + (
-        " better so far" if row["verdict"] == "awaiting_outcomes" else " better"
-    )
+    return {"better": "first better", "worse": "second better"}.get(row["verdict"]) or plots.verdict(row)
 
 
 def _shared(audit: Audit, table: str, row: Row) -> list[Row]:
@@ -101,81 +84,19 @@ def explain_gap(better: Row, worse: Row) -> str:
     return f"In this sample {share} of the gap arises because {name} {cause}; the rest is {other} ({figures})."
 
 
-def comparison_findings(audit: Audit, comparisons: Comparisons) -> Iterator[Finding]:
-    rivals = [row for row in comparisons.leading if _between_forecasters(audit, row)]
-    if not audit.study.comparisons and len(audit.headline) > FIELD:
-        yield _field(audit)
-        return
-    declared = grouped(rivals, "comparison")
-    families = [declared[one.name] for one in audit.study.comparisons if one.name in declared] or [rivals]
-    for rows in filter(None, families[:MOST_IN_FINDINGS]):
-        row = max(rows, key=lambda row: (abs(clear_sign(row, "brier_diff")), abs(row["brier_diff"])))
-        if not (audit.cycles and _judged(row) == TOO_FEW):  # the first finding has said that the cycles are too few
-            yield _duel(audit, row, len(rows), comparisons.every)
-    if not rivals and (skill := audit.table("skill", audit.at_lead)):
-        yield _against_control(audit, skill)
-
-
-def _duel(audit: Audit, row: Row, rivals: int, every: list[Row]) -> Finding:
+def gap_explained(audit: Audit, comparisons: Comparisons, finding: Row) -> list[str]:
+    """Why a finding's forecaster scored better than its rival, where chance alone does not explain it."""
+    if finding["verdict"] in ("not_detected", "too_few_events"):
+        return []
+    better, worse = finding["forecaster"], finding["rival"]
+    row = next(
+        row
+        for row in comparisons.every
+        if {row["forecaster_a"], row["forecaster_b"]} == {better, worse}
+        and (row["horizon"], row["n"]) == (finding["horizon"], finding["n"])
+    )
     parts = {part["forecaster"]: part for part in _shared(audit, "comparison_decomposition", row)}
-    better, worse = row["forecaster_a"], row["forecaster_b"]
-    a, b = words.named(better), words.named(worse)
-    if row["brier_diff"] > 0:
-        better, worse = worse, better
-    lead = f"These data do not tell {a} and {b} apart"
-    lines = [
-        f"On the same questions, Brier was {words.number(row['brier_a'])} for {a} and {words.number(row['brier_b'])} "
-        f"for {b} (lower is better), a difference of {audit.stated(row, 'brier_diff')}."
-    ]
-    if clear_sign(row, "brier_diff"):
-        lead = f"{words.named(better)} scored better than {words.named(worse)}"
-        lines.append(explain_gap(parts[better], parts[worse]))
-        if row["verdict"] == "awaiting_outcomes":
-            lead += " so far"
-            lines[0] += f" {words.counted(row['pending'], 'pending question')} may yet change that."
-    same = (one for one in every if all(one[key] == row[key] for key in ("comparison", "forecaster_a", "forecaster_b")))
-    if differing := [one for one in same if clear_sign(one, "brier_diff") != clear_sign(row, "brier_diff")]:
-        lead += f" {words.when(row['horizon'])}"
-        so_far = " so far" if any(one["pending"] for one in differing) else ""
-        signs = {-1: f"favours {a}{so_far}", 0: "does not tell them apart", 1: f"favours {b}{so_far}"}
-        lines += [
-            f"At {one['horizon']} the difference {signs[clear_sign(one, 'brier_diff')]}: "
-            f"{audit.stated(one, 'brier_diff')}."
-            for one in differing[:2]
-        ]
-    basis = f"{audit.scope(row['horizon'])}; {words.dates([row])}."
-    if rivals > 1:
-        basis += f" Chosen from {rivals} pairings for its gap; the interval is not corrected for that choice."
-    return Finding(lead + ".", lines, basis)
-
-
-def _field(audit: Audit) -> Finding:
-    rows = sorted(audit.headline, key=lambda row: row["brier"])
-    return Finding(
-        f"The {len(rows)} forecasters' Brier scores run from {words.number(rows[0]['brier'])} to "
-        f"{words.number(rows[-1]['brier'])}.",
-        [
-            f"Lowest, which is best: {words.named(rows[0]['forecaster'])}, {audit.stated(rows[0], 'brier')}.",
-            f"Highest: {words.named(rows[-1]['forecaster'])}, {audit.stated(rows[-1], 'brier')}.",
-            "Each is scored on its own questions, which may differ, and the best of many is partly lucky. "
-            "Under Comparisons they meet on shared questions.",
-        ],
-        f"{audit.scope()}; {words.dates(rows)}.",
-    )
-
-
-def _against_control(audit: Audit, skill: list[Row]) -> Finding:
-    rows = [row for row in skill if row["control"] == skill[0]["control"]][:3]
-    return Finding(
-        f"Accuracy against the control {rows[0]['control']}.",
-        [
-            f"{row['forecaster']}: Brier {words.number(row['brier'])} against "
-            f"{words.number(row['brier_control'])} on the same questions (lower is better), "
-            f"a difference of {audit.stated(row, 'brier_diff')}."
-            for row in rows
-        ],
-        f"{audit.scope()}; {words.dates(audit.headline)}.",
-    )
+    return [explain_gap(parts[better], parts[worse])]
 
 
 def _pairing(row: Row) -> str:
@@ -190,8 +111,8 @@ def _plot(audit: Audit, name: str, title: str, rows: list[Row]) -> IntervalPlot:
         title,
         DIFFERENCE_AXIS,
         f"{scopes}; {words.dates(rows)}. The first forecaster's Brier score less the second's, on the n questions "
-        f"that they share, with its 95% interval. A filled dot excludes zero on at least {FEWEST_EVENTS} effective "
-        f"{audit.unit}s. {left_out(MOST_PLOTTED, len(rows), 'comparison')}",
+        f"that they share, with its 95% interval. A filled dot is a verdict that survives every doubt. "
+        f"{left_out(MOST_PLOTTED, len(rows), 'comparison')}",
         [
             plots.plot_row(row, "brier_diff", _pairing(row) + mixed * f", {row['horizon']}", judged=_judged(row))
             for row in rows[:MOST_PLOTTED]
@@ -204,7 +125,7 @@ def comparison_blocks(audit: Audit, comparisons: Comparisons) -> Iterator[Block]
     if leading:
         yield (
             "A comparison uses only the questions that all of its forecasters have scored, and whose outcomes agree. "
-            "Its intervals are not corrected for the number of comparisons."
+            "Its verdicts are corrected for the number of comparisons, and its intervals are not."
         )
     elif len(audit.headline) > 1:
         yield "No two forecasters have scored the same question, so none can be compared."

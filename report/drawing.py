@@ -10,7 +10,7 @@ from markupsafe import Markup, escape
 from oddsaudit.report import words
 from oddsaudit.report.blocks import IntervalPlot, PlotRow
 from oddsaudit.report.words import Row
-from oddsaudit.warehouse.statistics.bias import FEWEST_EVENTS
+from oddsaudit.schemas.verdicts import FEWEST_EVENTS
 
 PANEL_WIDTH, RELIABILITY_HEIGHT, TREND_HEIGHT = 300, 338, 196
 LEFT, RIGHT, TOP = 46, 288, 8

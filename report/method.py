@@ -9,7 +9,7 @@ from oddsaudit.report.blocks import Block, Finding, Fold, Heading, Items, Table,
 from oddsaudit.schemas.records import Input, Manifest
 from oddsaudit.schemas.sources import DEFAULT_KIND
 from oddsaudit.schemas.units import SIGN_CONVENTION
-from oddsaudit.warehouse.statistics.bias import FEWEST_EVENTS
+from oddsaudit.schemas.verdicts import DOUBTS, FEWEST_EVENTS
 
 MOST_NOTES, MOST_FILES, MOST_REJECTS = 40, 8, 20
 ALERTS = {"out_of_date": "Some of the data is out of date.", "scope": "This version covers only part of the study."}
@@ -17,6 +17,7 @@ REASONS = {"exclusion": "Exclusions", "override": "Overrides", "unmatched": "Rul
 TOPICS = REASONS | {
     "unchecked": "What could not be checked",
     "disagreement": "Where the inputs disagree",
+    "days": "Questions with no event",
     "matches": "Matched questions",
     "venue": "About the venues",
 }
@@ -49,12 +50,12 @@ def method_blocks(audit: Audit) -> Iterator[Block]:
             f"{SIGN_CONVENTION} Brier is mean((p − y)²).",
             "Only what was knowable at the cutoff chooses a price: it is the last quote at or before the cutoff. "
             "A horizon counts from the scheduled time or the opening, never from when the question really closed.",
-            f"Intervals are 95%. They take each {unit}, not each pair, as independent: a jackknife that leaves out one "
-            f"{unit} at a time, plus an allowance for one surprise not yet seen. One {unit} gives no interval. "
-            "A Brier score's interval is shown within 0 and 1.",
+            f"Intervals are 95%. They take each {unit}, not each pair, as independent: a score interval, on a "
+            f"jackknife that leaves out one {unit} at a time. One {unit} gives no interval, except in a bin.",
             f"A verdict needs {FEWEST_EVENTS} effective {unit}s; uneven ones count for fewer. “Too high” and “too low” "
             "hold even if every pending question goes against them; otherwise the verdict is “awaiting outcomes”. "
             "“Not detected” does not mean fair: the interval shows how large a bias could have been missed.",
+            "A finding is “in doubt” if " + "; or if ".join(DOUBTS.values()) + ".",
             "The report leads with the horizon and price rule at which most forecasters and cycles have pairs; among "
             "equals, the study's first price rule and its latest look. The figures have no say in that choice.",
         ]

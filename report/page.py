@@ -9,7 +9,7 @@ import duckdb
 from jinja2 import Environment, StrictUndefined, Template
 from markupsafe import Markup
 
-from oddsaudit.report import comparing, drawing, evidence, findings, method, results, segments, words
+from oddsaudit.report import comparing, drawing, evidence, method, opening, results, segments, words
 from oddsaudit.report.audit import Audit
 from oddsaudit.report.blocks import Section
 from oddsaudit.schemas.records import Changes, Manifest
@@ -52,7 +52,7 @@ def render_report(
     audit = Audit(connection, study)
     comparisons = comparing.read_comparisons(audit)
     sections = [
-        Section("findings", "Findings", [*findings.finding_blocks(audit, comparisons)]),
+        Section("findings", "Findings", [*opening.finding_blocks(audit, comparisons)]),
         Section("changes", "Since the last version", [*evidence.change_blocks(audit, changes)] if changes else []),
         *figure_sections(audit, comparisons),
         Section("misses", "Biggest misses", [*evidence.miss_blocks(audit)]),

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from oddsaudit.report import drawing, words
-from oddsaudit.report.audit import DETECTED, Audit, clear_sign, grouped
+from oddsaudit.report.audit import Audit, grouped
 from oddsaudit.report.blocks import Block, Columns, Fold, Gallery, IntervalPlot, Panel, PlotRow
 from oddsaudit.report.words import Row
-from oddsaudit.warehouse.statistics.bias import FEWEST_EVENTS
+from oddsaudit.schemas.verdicts import DETECTED, FEWEST_EVENTS
 
 OPEN_PANELS = 6
 BIAS_AXIS = "Bias in points (positive: YES too high)"
@@ -31,8 +31,8 @@ def rounded(name: str, places: int = 4) -> Callable[[Row], str]:
     return lambda row: words.number(row[name], places)
 
 
-def verdict(row: Row) -> str:
-    return words.VERDICTS[row["verdict"]]
+def verdict(row: Row, prefix: str = "") -> str:
+    return words.verdict(row[f"{prefix}verdict"], row[f"{prefix}doubt"])
 
 
 def series_columns(audit: Audit) -> Columns:
@@ -56,7 +56,7 @@ def bias_columns(unit: str) -> Columns:
 
 
 def plot_row(row: Row, name: str, label: str, group: str = "", judged: str = "") -> PlotRow:
-    is_bias = name == "bias_pp"
+    prefix = "overconfidence_" if name == "overconfidence_pp" else ""
     return PlotRow(
         group,
         label,
@@ -64,8 +64,8 @@ def plot_row(row: Row, name: str, label: str, group: str = "", judged: str = "")
         *words.ends(row, name),
         text=words.estimate(row, name),
         sample=f"{row['n']:,}",
-        verdict=verdict(row) if is_bias else judged,
-        is_clear=row["verdict"] in DETECTED if is_bias else name == "brier" or clear_sign(row, name) != 0,
+        verdict="" if name == "brier" else judged or verdict(row, prefix),
+        is_clear=name == "brier" or row[f"{prefix}verdict"] in DETECTED,
         sets_scale=row["effective_events"] >= FEWEST_EVENTS,
     )
 

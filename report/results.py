@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from oddsaudit.report import plots, words
-from oddsaudit.report.audit import Audit, among, clear_sign, grouped, names
+from oddsaudit.report.audit import Audit, among, grouped, names
 from oddsaudit.report.blocks import (
     Block,
     Columns,
@@ -16,7 +16,7 @@ from oddsaudit.report.blocks import (
     left_out,
     tabulate,
 )
-from oddsaudit.report.comparing import SPLIT_COLUMNS, could_be_undone
+from oddsaudit.report.comparing import SPLIT_COLUMNS
 from oddsaudit.report.segments import HOLM, side_blocks
 from oddsaudit.report.words import Row
 from oddsaudit.warehouse.statistics.corrections import EVENTS_TO_FIT_ON
@@ -65,15 +65,9 @@ def bias_blocks(audit: Audit) -> Iterator[Block]:
         f"{audit.scope()}; {words.dates(rows)}. Overconfidence is mean(sign(p − ½) · (p − y)): positive means that "
         f"favourites won less often than priced. It finds errors that cancel in the bias. Lines are 95% intervals; "
         f"n counts pairs. {remark}",
-        [plots.plot_row(row, name, row["forecaster"], judged=_manner(row)) for row in rows],
+        [plots.plot_row(row, name, row["forecaster"]) for row in rows],
     )
     yield Fold("Overconfidence of each forecaster", [plot]) if len(rows) > OPEN_ROWS else plot
-
-
-def _manner(row: Row) -> str:
-    if not (sign := clear_sign(row, "overconfidence_pp")):
-        return "cannot tell"
-    return ("too extreme" if sign > 0 else "too timid") + " so far" * could_be_undone(row, "overconfidence_pp")
 
 
 def _reliability_panels(audit: Audit, rows: list[Row]) -> list[Panel]:
@@ -151,6 +145,7 @@ def _slopes(audit: Audit) -> Iterator[Block]:
         "Left out": "certain",
         "Slope": plots.shown("slope"),
         "Intercept": plots.shown("intercept"),
+        "Verdict": plots.verdict,
     }
     table = tabulate(audit.table("calibration_slope", EQUAL, audit.at_lead), WHO, figures, "calibration_slope")
     yield folded_if_long("Slope and intercept of each forecaster", table)

@@ -23,7 +23,7 @@ from oddsaudit.transforms.groups import BLANK
 MOST_SPLITS, MOST_PLOTTED, MOST_CYCLE_ROWS, MOST_PANELS, MOST_PERIODS = 8, 30, 60, 12, 36
 HOLM = (
     "Verdicts are corrected for the number of segments looked at (Holm) and intervals are not, "
-    "so an interval can exclude zero where no bias is detected."
+    "so an interval can exclude zero where the verdict is in doubt."
 )
 
 
@@ -58,7 +58,7 @@ def segment_blocks(audit: Audit) -> Iterator[Block]:
 def _split(audit: Audit, split: str, most: int) -> Iterator[Block]:
     by, total = split.replace(" | ", " and "), audit.splits[split]
     rows = audit.segments(split, MOST_TABLE_ROWS)
-    is_period = audit.role(split) in PERIODS and any(row["segment"] != BLANK for row in rows)
+    is_period = split in PERIODS and any(row["segment"] != BLANK for row in rows)
     if is_period:
         yield from _drift(audit, split)
     else:
@@ -67,7 +67,7 @@ def _split(audit: Audit, split: str, most: int) -> Iterator[Block]:
             remark += " Each segment was due on a day or two, so one shared swing could explain its gap."
         if total > most:
             remark += f" Showing {most} of {total:,}: those with a detected bias first, then the largest samples."
-        if audit.cycles and audit.role(split) == "side":
+        if audit.cycles and split == "side":
             remark += " This pools the cycles, and describes only these."
         drawn, group, label = rows[:most], "forecaster", "segment"
         if len(names(drawn)) > max(len(names(drawn, "segment")), FIELD):

@@ -11,17 +11,6 @@ from oddsaudit.transforms.display import counted as counted
 Row = Mapping[str, Any]
 
 NOTHING = "–"
-VERDICTS = {
-    "too_high": "too high",
-    "too_low": "too low",
-    "not_detected": "not detected",
-    "too_few_events": "too few to tell",
-    "awaiting_outcomes": "awaiting outcomes",
-    "helps": "helps",
-    "hurts": "hurts",
-    "cannot_tell": "cannot tell",
-    "no_later_data": "no later data",
-}
 RANGES = {"brier": (0, 1), "brier_diff": (-1, 1)}
 SPAN_UNITS = {"m": "minute", "h": "hour", "d": "day"}
 
@@ -47,7 +36,7 @@ def ends(row: Row, name: str) -> tuple[float | None, float | None]:
     """The interval of a column such as `bias_pp` or `brier`."""
     stem, unit = (name[:-3], "_pp") if name.endswith("_pp") else (name, "")
     low, high = row[f"{stem}_lo{unit}"], row[f"{stem}_hi{unit}"]
-    return (max(low, 0), min(high, 1)) if name == "brier" and low is not None else (low, high)
+    return low, high
 
 
 def figure(name: str, value: float | None) -> str:
@@ -71,6 +60,12 @@ def estimate(row: Row, name: str) -> str:
     return NOTHING if row[name] is None else f"{figure(name, row[name])} ({interval(row, name)})"
 
 
+def verdict(word: str, doubt: str | None = None) -> str:
+    """Such as 'too high', or 'in doubt: one swing'."""
+    told = "too few to tell" if word == "too_few_events" else f"{word}: {doubt}" if doubt else word
+    return told.replace("_", " ")
+
+
 def named(name: str) -> str:
     """A name in a sentence. One that could pass for an ordinary word is quoted."""
     return f"“{name}”" if name[:1].islower() else name
@@ -89,7 +84,7 @@ def shortened(text: str, most: int) -> str:
 
 def segment(row: Row) -> str:
     """Such as 'cycle 2018, side Democratic'."""
-    columns = row["split"].split(" | ")
+    columns = [column.removeprefix("file_") for column in row["split"].split(" | ")]
     values = row["segment"].split(" | ", len(columns) - 1)
     return ", ".join(f"{column} {named(value)}" for column, value in zip(columns, values, strict=False))
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from oddsaudit.schemas.units import OUTCOMES, PRICE_RULES, STATUSES, VERDICTS, WEIGHTINGS
+from oddsaudit.schemas.units import OUTCOMES, PRICE_RULES, STATUSES, WEIGHTINGS
+from oddsaudit.schemas.verdicts import BIAS_VERDICTS, CONFIDENCE_VERDICTS, DOUBTS, FINDING_KINDS, NO_VERDICT
 
 INSTANT = pl.Datetime("us", "UTC")
 STATUS = pl.Enum(list(STATUSES))
@@ -44,6 +45,14 @@ def share(meaning: str) -> Column:
 def number(meaning: str) -> Column:
     # Infinite is a true log loss. NaN is never a true anything, and fails the range.
     return Column(pl.Float64, meaning, within=(float("-inf"), float("inf")))
+
+
+def flag(meaning: str) -> Column:
+    return Column(pl.Boolean, meaning, nullable=False)
+
+
+def doubt(meaning: str) -> Column:
+    return Column(pl.String, meaning, one_of=tuple(DOUBTS))
 
 
 def interval(low: str, high: str, of: str) -> dict[str, Column]:
@@ -107,28 +116,41 @@ COLUMNS: dict[str, Column] = {
     "line": Column(pl.Int64, "The line of a text file, or the row of any other; null where `sql` merged rows."),
     # Statistics
     "n": count("The number of pairs. Under volume weighting, those with some volume."),
-    "events": count("The number of independent clusters: events, unless the study clusters by another column."),
+    "events": count(
+        "The number of independent clusters: events, or days where there are none, or the study's `cluster`."
+    ),
     "effective_events": number("How many equally weighted events these are worth: (sum of w)^2 / sum of event w^2."),
     "first_date": Column(pl.Date, "The first day on which a pair was scheduled; with no schedule, resolved."),
     "last_date": Column(pl.Date, "The last such day."),
     "days": count("How many different such days there are. With one or two, one shared swing can explain a bias."),
     "mean_p": share("The mean probability."),
     "yes_rate": share("The share that resolved YES."),
-    **interval("yes_rate_lo", "yes_rate_hi", "yes_rate"),
+    "yes_rate_lo": share("Lower end of the 95% Clopper-Pearson interval for a bin's yes_rate."),
+    "yes_rate_hi": share("Its upper end."),
     "bias_pp": number("mean(p - y) in percentage points. Positive means that YES was priced too high."),
     **interval("bias_lo_pp", "bias_hi_pp", "bias_pp"),
+    "bias_se_pp": number("The jackknife's standard error of bias_pp. The interval is not a multiple of it."),
     "overconfidence_pp": number(
         "mean(sign(p - 0.5) * (p - y)) in points. Positive means that prices were too extreme."
     ),
     **interval("overconfidence_lo_pp", "overconfidence_hi_pp", "overconfidence_pp"),
     "brier": share("mean((p - y)^2). Lower is better; always saying 50% scores 0.25."),
     **interval("brier_lo", "brier_hi", "brier"),
-    "p_value": share("Two-sided p-value for no bias; in a table of segments, after Holm's correction."),
+    "p_value": share("Two-sided p-value, under 0.05 exactly when the interval excludes zero (for a slope, 1)."),
     "verdict": label(
-        "too_few_events: under 10 effective events. not_detected: no bias is shown. too_high, too_low: YES was priced "
-        "so, even if every pending question goes against that. awaiting_outcomes: pending questions could undo it.",
-        VERDICTS,
+        "The first that applies. too_few_events: under 10 effective events. overround: most pairs are of events with "
+        "every answer priced. not_detected: the interval holds zero. awaiting_outcomes: pending questions could undo "
+        "the finding. in_doubt: see `doubt`. too_high, too_low: YES was priced so.",
+        (*NO_VERDICT, "overround", *BIAS_VERDICTS),
     ),
+    "doubt": doubt(
+        "Why the verdict is in_doubt, the first that applies; else null. "
+        + " ".join(f"{name}: {when}." for name, when in DOUBTS.items())
+    ),
+    "overconfidence_verdict": label(
+        "too_extreme or too_timid; otherwise as `verdict`, but never overround.", (*NO_VERDICT, *CONFIDENCE_VERDICTS)
+    ),
+    "overconfidence_doubt": doubt("As `doubt`, for overconfidence_verdict."),
     "pending": count("Priced questions that are due but not yet resolved."),
     "bias_min_pp": number("The bias if every pending question resolves YES."),
     "bias_max_pp": number("The bias if every pending question resolves NO."),
@@ -188,6 +210,22 @@ COLUMNS: dict[str, Column] = {
     "fold": count("1, 2, ... for the maps that were tested; 0 for the one fitted on every pair, to use if it helps."),
     "fitted_before": instant("The map saw only questions due and resolved before this; null for fold 0."),
     "corrected": share("What the correction turns p into. Interpolate between rows."),
+    # Watching
+    "betting_days": count("The days bet on: those whose prices were all taken after the last bet fell due."),
+    "wealth": number("The mean wealth of six imaginary bettors who start with 1 and bet that YES is mispriced."),
+    "alarm": flag("Whether wealth is 20 or more, which fair prices ever reach with a chance of at most 5%."),
+    "leaning": Column(pl.String, "too_high or too_low: how YES is priced, if the alarm is on.", one_of=BIAS_VERDICTS),
+    "muted": Column(
+        pl.String, "Why there can be no alarm: look_ahead or overround; else null.", one_of=("look_ahead", "overround")
+    ),
+    # Findings
+    "place": count("The order in which the findings are told, from 1."),
+    "kind": label(f"What the finding is about: {', '.join(FINDING_KINDS)}.", FINDING_KINDS),
+    "is_claim": flag("Whether it says something of a forecaster beyond this sample."),
+    "rival": text("The forecaster or control that scored worse."),
+    "figure": text("The column that the finding is about: bias_pp, overconfidence_pp, slope, brier or brier_diff."),
+    "estimate": number("That column's value. A brier_diff is the forecaster's less the rival's."),
+    **interval("lo", "hi", "estimate"),
     # The run
     "rows": count("The number of ledger rows."),
     "version": label("The version's name."),
@@ -195,7 +233,7 @@ COLUMNS: dict[str, Column] = {
     "as_of": instant("It knows nothing later than this."),
     "is_whole": Column(pl.Boolean, "False for a run with --as-of, or a backfill of part of the study."),
     "topic": label("What the note is about."),
-    "text": label("The note, as the report prints it."),
+    "text": label("The note or finding, as the report prints it."),
     "key": label("A key of manifest.json."),
     "value": label("Its value: text as it is, anything else as JSON."),
 }

@@ -32,7 +32,8 @@ choose one of each before you sum. A table's key is in bold.
 
 def _table_row(name: str, table: Table) -> str:
     columns = [*(f"**{column}**" for column in table.key), *table.others]
-    particular = "".join(f" Here `{column}`: {own.meaning}" for column, own in table.own.items())
+    own_meanings = [(column, own) for column, own in table.own.items() if own.meaning != COLUMNS[column].meaning]
+    particular = "".join(f" Here `{column}`: {own.meaning}" for column, own in own_meanings)
     return f"| `{name}` | {table.grain}{particular} | {', '.join(columns)} |"
 
 

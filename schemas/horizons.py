@@ -53,3 +53,13 @@ class Horizon:
             f"'{label}' is not a horizon: write a span before the scheduled time (90m, 36h, 7d), "
             "a span after opening (open+7d) or before the close (close-7d), or an instant (2024-11-04T12:00Z)"
         )
+
+
+def latest_first(horizons: list[str]) -> list[str]:
+    """The shortest of those that count back from the schedule; then the others, from the study's last."""
+
+    def earliness(label: str) -> tuple[bool, int]:
+        horizon = Horizon.parse(label)
+        return (False, horizon.length) if horizon.anchor == "scheduled" else (True, -horizons.index(label))
+
+    return sorted(horizons, key=earliness)

@@ -1,11 +1,12 @@
 """The tables of results.duckdb: what one row stands for, and which columns it has."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from oddsaudit.schemas.columns import COLUMNS, Column, label, number, share
+from oddsaudit.schemas.columns import COLUMNS, Column, label, number, share, text
 from oddsaudit.schemas.units import QUESTION_TEXTS
+from oddsaudit.schemas.verdicts import CONFIDENCE_VERDICTS, CORRECTION_VERDICTS, NO_VERDICT, PAIRED_VERDICTS
 
 
 @dataclass(frozen=True)
@@ -30,17 +31,16 @@ def _names(spaced: str) -> tuple[str, ...]:
 SERIES = ("forecaster", "horizon", "price_rule")
 WEIGHTED = (*SERIES, "weighting")
 BIAS = _names(
-    "n events effective_events first_date last_date days mean_p yes_rate bias_pp bias_lo_pp bias_hi_pp p_value verdict "
-    "overconfidence_pp overconfidence_lo_pp overconfidence_hi_pp brier brier_lo brier_hi log_loss certain_misses "
+    "n events effective_events first_date last_date days mean_p yes_rate bias_pp bias_lo_pp bias_hi_pp bias_se_pp "
+    "p_value verdict doubt overconfidence_pp overconfidence_lo_pp overconfidence_hi_pp overconfidence_verdict "
+    "overconfidence_doubt brier brier_lo brier_hi log_loss certain_misses "
     "pending bias_min_pp bias_max_pp brier_min brier_max"
 )
 HEADLINE = (*SERIES, *_names("n bias_pp bias_lo_pp bias_hi_pp brier verdict"))
 CALIBRATION = _names("bin_lo bin_hi n events mean_p yes_rate yes_rate_lo yes_rate_hi bias_pp bias_lo_pp bias_hi_pp")
-DIFFERENCE = _names("brier_diff brier_diff_lo brier_diff_hi effective_events pending verdict")
+DIFFERENCE = _names("brier_diff brier_diff_lo brier_diff_hi effective_events pending p_value verdict doubt")
 PAIRED_VERDICT = label(
-    "better or worse: how the first scored, even if every pending question goes against that. Otherwise "
-    "too_few_events, not_detected or awaiting_outcomes, as for a bias.",
-    ("better", "worse", "too_few_events", "not_detected", "awaiting_outcomes"),
+    "better or worse: how the first scored. Otherwise as for a bias.", (*NO_VERDICT, *PAIRED_VERDICTS)
 )
 DECOMPOSITION = _names(
     "n brier miscalibration discrimination uncertainty log_loss log_miscalibration log_discrimination log_uncertainty"
@@ -59,6 +59,18 @@ PAIRS_GRAIN = "One row per scored ledger row: a probability and a 0/1 outcome th
 OTHER_COLUMN = "A column of the source's own that holds one value for each question, as text."
 
 TABLES: dict[str, Table] = {
+    "findings": Table(
+        "One row per sentence that the report leads with. The first says what was studied; then come the claims.",
+        ("place",),
+        _names(
+            "kind text is_claim forecaster rival horizon price_rule split segment n events figure estimate lo hi "
+            "verdict doubt"
+        ),
+        {
+            **{name: replace(COLUMNS[name], nullable=True) for name in _names("forecaster split segment n events")},
+            "verdict": text("The verdict of the row that the finding tells; null where there is none."),
+        },
+    ),
     "status_counts": Table(
         "One row per forecaster, horizon, price rule and status that occurs.", (*SERIES, "status"), ("rows",)
     ),
@@ -67,6 +79,7 @@ TABLES: dict[str, Table] = {
         "As bias, per segment of each split. Segments of different splits overlap, so sum within one split.",
         (*WEIGHTED, "split", "segment"),
         BIAS,
+        {"p_value": share("Two-sided p-value for no bias, after Holm's correction for all forecasters' segments.")},
     ),
     "bias_across_cycles": Table(
         "One row per forecaster, horizon, price rule and side seen in several cycles: the range of its bias in them.",
@@ -80,7 +93,14 @@ TABLES: dict[str, Table] = {
     "comparison": Table(
         "One row per comparison, two of its forecasters, horizon and price rule, on the questions that all scored.",
         _names("comparison forecaster_a forecaster_b horizon price_rule"),
-        (*_names("n events brier_a brier_b"), *DIFFERENCE, "gap_median_hours", "gap_max_hours"),
+        (
+            *_names("n events brier_a brier_b"),
+            *DIFFERENCE,
+            "gap_median_hours",
+            "gap_max_hours",
+            "first_date",
+            "last_date",
+        ),
         {"verdict": PAIRED_VERDICT},
     ),
     "comparison_bias": Table("As bias, on each comparison's shared questions.", ("comparison", *WEIGHTED), BIAS),
@@ -112,7 +132,16 @@ TABLES: dict[str, Table] = {
     "calibration_slope": Table(
         "As bias: the logistic fit of outcomes on the log-odds of p. Null where no finite fit exists.",
         WEIGHTED,
-        _names("n events certain slope slope_lo slope_hi intercept intercept_lo intercept_hi"),
+        _names(
+            "n events effective_events certain slope slope_lo slope_hi intercept intercept_lo intercept_hi "
+            "p_value verdict doubt"
+        ),
+        {
+            "verdict": label(
+                "too_extreme (under 1) or too_timid; otherwise as for a bias. too_few_events also with no interval.",
+                (*NO_VERDICT, *CONFIDENCE_VERDICTS),
+            )
+        },
     ),
     "overround": Table(
         "One row per forecaster, horizon and price rule that priced every answer of some events (0 once rescaled).",
@@ -122,7 +151,7 @@ TABLES: dict[str, Table] = {
     "sensitivity": Table(
         "One row per forecaster, horizon and price rule: the equally weighted headline figures, side by side.",
         SERIES,
-        _names("n bias_pp bias_lo_pp bias_hi_pp brier verdict verdict_survives"),
+        _names("n bias_pp bias_lo_pp bias_hi_pp brier verdict doubt verdict_survives"),
     ),
     "quote_quality": Table(
         "One row per forecaster, horizon and price rule: how old and how wide the scored quotes were.",
@@ -134,15 +163,14 @@ TABLES: dict[str, Table] = {
         (*SERIES, "method"),
         _names(
             "folds n events brier_before brier_after brier_diff brier_diff_lo brier_diff_hi "
-            "bias_before_pp bias_after_pp verdict"
+            "bias_before_pp bias_after_pp verdict doubt"
         ),
         {
             "brier_diff": number("brier_after - brier_before. Negative means that the correction helped."),
             "verdict": label(
-                "helps or hurts: the interval excludes zero on at least 10 effective events, even if every pending "
-                "question goes against it. cannot_tell: it does not, or no fit exists. "
+                "helps, hurts or in_doubt: as for a comparison. cannot_tell: any other verdict, or no fit exists. "
                 "no_later_data: no pair came after enough resolved events to fit on.",
-                ("helps", "hurts", "cannot_tell", "no_later_data"),
+                (*CORRECTION_VERDICTS, "in_doubt", "cannot_tell", "no_later_data"),
             ),
         },
     ),
@@ -151,6 +179,11 @@ TABLES: dict[str, Table] = {
         (*SERIES, "method", "fold", "p"),
         ("corrected", "fitted_before"),
         {"p": share("A quoted probability.")},
+    ),
+    "monitor": Table(
+        "One row per forecaster with timed prices, at its shortest horizon: a test of bias that may be read nightly.",
+        SERIES,
+        _names("betting_days pending wealth alarm leaning muted"),
     ),
     "rejects": Table("One row per input row that could not be read.", (), _names("source file line reason")),
     "history": Table(

@@ -18,7 +18,6 @@ PriceRule = Literal["last", "mid", "bid", "ask"]
 PRICE_RULES: tuple[PriceRule, ...] = get_args(PriceRule)
 WEIGHTINGS = ("equal", "event", "volume")
 OUTCOMES = ("yes", "no", "void", "partial", "pending")
-VERDICTS = ("too_few_events", "not_detected", "too_high", "too_low", "awaiting_outcomes")
 PERIODS = ("year", "quarter", "month", "week")
 
 # In order: a ledger row takes the first that applies.

@@ -30,8 +30,8 @@ def test_score_says_that_a_bias_of_zero_hides_overconfidence(lab):
     lab.write("f.csv", "p,y\n" + "".join(f"{p},{y}\n" for p, y in rows))
     said = lab.cli("score", "f.csv", "--probability", "p", "--outcome", "y").stdout
     for words in (
-        "bias of zero hides overconfidence",
-        "taken as independent",
+        "was overconfident: its favourites won 10.0 points less often than priced",
+        "--independent",
         "positive means that YES was priced too",
     ):
         assert words in said

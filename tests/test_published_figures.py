@@ -40,11 +40,23 @@ def test_2022_intervals(midterms):
     where = {"forecaster": "PredictIt", "horizon": "1d", "weighting": "equal"}
     overall, side = one(midterms.bias, **where), one(midterms.bias_by_segment, segment="Democratic", **where)
     gap = one(midterms.comparison, forecaster_a="PredictIt", forecaster_b="FiveThirtyEight", horizon="1d")
-    assert figures(overall, "bias", "_pp") == [1.025, -7.930376, 9.980376]
-    assert figures(overall, "overconfidence", "_pp") == [0.575, -10.262345, 11.412345]
-    assert figures(overall, "brier") == [0.096032, 0.031908, 0.160157]
-    assert (side["n"], figures(side, "bias", "_pp")) == (40, [-14.725, -26.444973, -3.005027])
-    assert figures(gap, "brier_diff") == [0.028071, 0.003689, 0.052454]
+    assert figures(overall, "bias", "_pp") == [1.025, -0.114241, 1.407755]
+    assert figures(overall, "overconfidence", "_pp") == [0.575, -8.145137, 12.779446]
+    assert figures(overall, "brier") == [0.096032, 0.050609, 0.175626]
+    assert (side["n"], figures(side, "bias", "_pp")) == (40, [-14.725, -23.929482, -5.492435])
+    assert figures(gap, "brier_diff") == [0.028071, 0.003663, 0.052422]
+    assert overall["verdict"] == "overround"
+    assert [(row["verdict"], row["doubt"]) for row in (side, gap)] == [("in_doubt", "one_swing")] * 2
+
+
+def test_2022_is_told_as_facts_of_that_election(midterms):
+    assert not midterms.findings["is_claim"].any()
+    lean = one(midterms.findings, kind="side", forecaster="PredictIt")
+    ranking = one(midterms.findings, kind="comparison", forecaster="FiveThirtyEight", rival="PredictIt")
+    assert lean["text"].startswith("In 2022, PredictIt priced the Democratic side 14.7 points too low")
+    assert ranking["text"].startswith("In 2022, FiveThirtyEight was more accurate than PredictIt")
+    assert [ranking[name] for name in ("estimate", "lo", "hi")] == approx([-0.028071, -0.052422, -0.003663], abs=1e-6)
+    assert [(row["verdict"], row["doubt"]) for row in (lean, ranking)] == [("in_doubt", "one_swing")] * 2
 
 
 def test_2022_overround(midterms):

@@ -2,11 +2,12 @@
 
 import re
 
+import duckdb
 import polars as pl
 import pytest
 import witness
 from pytest import approx
-from support import PROJECT
+from support import PROJECT, one
 
 import oddsaudit
 from oddsaudit.flows.reviewing import answer, querying
@@ -31,24 +32,51 @@ def demo(tmp_path_factory):
         return results, [answer(connection, query, None) for query in QUERIES]
 
 
-def test_the_macros(demo):
+def test_the_macros(shared, demo):
     results, (longshots, busy, improved, *_) = demo
     pairs = results.pairs.filter(horizon="1d", price_rule="last")
     rows = pairs.filter(pl.col("p") < 0.2, forecaster="overconfident")
-    p, y, ones = rows["p"], rows["y"], [1] * len(rows)
-    expected = witness.interval(p - y, ones, rows["event"].to_list(), ones, p)[:3]
+    expected = witness.interval(shared, "bias", rows["p"], rows["y"], rows["event"])[:3]
     assert longshots.row(0)[3:] == approx([100 * figure for figure in expected])
 
     rows = pairs.filter(forecaster="fair").sort("volume", "question")[: busy["n"][0]]
-    p, y = rows["p"], rows["y"]
-    assert busy.row(0)[3:] == approx(
-        witness.interval((p - y) ** 2, [1] * len(p), rows["event"].to_list(), 1 - 2 * p)[:3]
-    )
+    assert busy.row(0)[3:] == approx(witness.interval(shared, "brier", rows["p"], rows["y"], rows["event"])[:3])
 
     early = results.pairs.filter(horizon="14d", price_rule="last", forecaster="fair")
     both = pairs.filter(forecaster="fair").join(early, on="question")
     change = ((both["p"] - both["y"]) ** 2 - (both["p_right"] - both["y"]) ** 2).mean()
     assert improved.row(0)[:3] == ("fair", len(both), approx(change))
+    expected = witness.interval(
+        shared, "difference", both["p"], both["y"], both["event"], rival=both["p_right"].to_numpy()
+    )
+    assert improved.row(0)[3:] == approx(expected[1:3])
+
+
+def beside(results, query):
+    """A query's rows, in another database to which the results are attached."""
+    with duckdb.connect() as connection:
+        connection.execute(f"ATTACH '{results.database}' AS audit (READ_ONLY)")
+        return connection.sql(query).fetchall()
+
+
+@pytest.mark.parametrize("name", ["mine", "pairs", "given", "terms"])
+def test_an_attached_macro_leaves_out_rows_with_no_outcome(demo, name):
+    rows = "VALUES (NULL, 1, 0.9, 1), (NULL, 2, 0.9, 0), (NULL, 3, 0.9, NULL), (NULL, 4, 0.9, NULL)"
+    query = f"WITH {name} (cell, event, p, y) AS ({rows}) SELECT n, bias_pp FROM audit.bias_interval('{name}')"
+    assert beside(demo[0], query) == [(2, approx(40))]
+
+
+def test_the_macros_give_the_reports_interval_where_events_have_one_winner(shared, tmp_path):
+    results = oddsaudit.run("midterms-2022", mirror=shared / "data", workspace=tmp_path)
+    row = one(results.bias, forecaster="PredictIt", horizon="1d", weighting="equal")
+    mine = "WITH mine AS (SELECT 1 AS cell, *{} FROM audit.pairs WHERE forecaster = 'PredictIt' AND horizon = '1d') "
+    for macro, ends in (("bias", ("bias_lo_pp", "bias_hi_pp")), ("brier", ("brier_lo", "brier_hi"))):
+        [found] = beside(results, mine.format("") + f"SELECT {', '.join(ends)} FROM audit.{macro}_interval('mine')")
+        assert found == approx([row[end] for end in ends])
+    [(wider,)] = beside(
+        results, mine.format(", false AS one_winner") + "SELECT bias_hi_pp FROM audit.bias_interval('mine')"
+    )
+    assert wider > row["bias_hi_pp"] + 1
 
 
 def test_the_other_queries(demo):

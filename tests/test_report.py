@@ -86,19 +86,18 @@ def test_2022_leads_with_bias_by_side_and_warns_of_one_swing(midterms):
     findings = words_of(midterms, "findings")
     # The figures are those of INTERVALS.txt.
     in_order = [
-        "positive means that YES was priced too high",
-        "PredictIt and Manifold priced the Democratic side too low",
-        "PredictIt: Democratic −14.7 points (95% interval −26.4 to −3.0; 40 pairs in 40 events), too low",
         "8 November 2022",
-        "one election is one swing",
-        "FiveThirtyEight scored better than PredictIt",
-        "+0.0281 (95% interval +0.0037 to +0.0525; 80 pairs in 40 events)",
+        "In 2022, FiveThirtyEight was more accurate than PredictIt",
         "because FiveThirtyEight told YES from NO better",
+        "PredictIt priced the Democratic side 14.7 points too low on average (95% interval 5.5 to 23.9)",
+        "one swing",
+        "the questions cover every answer",
         "not a profitable trade",
-        "near zero by construction",
+        "positive means that YES was priced too high",
     ]
     assert re.search(".*".join(map(re.escape, in_order)), findings), findings
-    assert "do not tell PredictIt and Manifold apart" in findings  # that interval holds zero
+    assert all(text in findings for text in midterms.findings["text"])
+    assert "in doubt: one swing" in words_of(midterms, "bias")
 
 
 def test_2022_gives_every_reason_and_what_it_cannot_do(midterms):
@@ -116,10 +115,12 @@ def test_on_11_november_nothing_is_claimed_that_pending_races_could_undo(lab, sh
     path = f'path = "{shared}/data/midterms_2022/2022-11-11/midterm_data.csv"'
     lab.write("study.toml", "\n".join(path if x.startswith("url") else x for x in lines if not x.startswith("sha256")))
     findings = words_of(lab.run(), "findings")
-    assert "too timid" not in findings  # the races called first were the safe ones
-    bounds = re.search(r"PredictIt: Democratic .*?8 pending could leave it at (\S+) to (\S+)\)", findings).groups()
-    low, high = (float(end.replace("−", "-")) for end in bounds)
-    assert low <= -14.725 <= high
+    # The races called first were the safe ones.
+    assert all("pending could undo" in sentence for sentence in re.findall(r"too timid.*?\. ", findings))
+    bounds = re.search(
+        r"PredictIt priced the Democratic .*? 8 pending .*? from (\S+) points too low to (\S+)", findings
+    )
+    assert float(bounds[1]) >= 14.725 >= float(bounds[2])
 
 
 @pytest.mark.parametrize(
@@ -139,9 +140,11 @@ def test_a_gap_is_explained_by_whichever_part_makes_it(better, worse, expected):
 
 def test_the_demo_names_what_was_planted_and_accuses_nobody_else(demo):
     findings = words_of(demo, "findings")
-    assert re.findall(r"(\S+) priced YES too", findings) == ["“yes-biased”"]
-    assert "Prices were too extreme for “overconfident”." in findings
-    assert "helped on later ones, for “overconfident” and “yes-biased”." in findings
+    claims = demo.findings.filter("is_claim", pl.col("kind") != "comparison").select("forecaster", "kind", "verdict")
+    assert {("yes-biased", "bias", "too_high"), ("overconfident", "overconfidence", "too_extreme")} <= {*claims.rows()}
+    assert "fair" not in claims["forecaster"]
+    assert "“yes-biased” prices YES 8.0 points too high" in findings
+    assert "The prices of “overconfident” can be improved" in findings
     assert "Outcomes are pending" in findings
     assert "swing" not in findings
     assert "Drift: bias by year" in words_of(demo, "segments")
@@ -150,8 +153,8 @@ def test_the_demo_names_what_was_planted_and_accuses_nobody_else(demo):
 
 def test_a_contest_is_summed_up_and_infinite_log_loss_has_its_cause(contest):
     findings = words_of(contest, "findings")
-    assert "The 44 forecasters' Brier scores run from 0.0934" in findings  # SOURCE.txt
-    assert "not corrected for looking at 44 forecasters" in findings
+    assert "Of 44 forecasters, the best Brier score (lower is better) was 0.0934" in findings  # SOURCE.txt
+    assert not contest.findings["is_claim"].any()
     assert len(findings.split()) < 600
     assert re.search(r"infinite \(\d+ certain misses\)", words_of(contest, "calibration"))
 
@@ -166,8 +169,10 @@ def test_several_cycles_give_each_cycle_and_no_pooled_verdict(lab):
     top = 'cluster = "cycle"\nsplits = ["side", ["cycle", "side"]]'
     results = lab.run("question,event,side,cycle,scheduled,probability,outcome\n" + rows, top=top)
     findings = words_of(results, "findings")
-    assert "So few cycles allow no pooled verdict" in findings
-    assert "D side: from −10.0 points in 2018 to +20.0 in 2020" in findings
+    assert "too few to show a lasting lean" in findings
+    assert (
+        "changed sides: it priced the D side 10.0 points too low in 2018, then 20.0 points too high in 2020" in findings
+    )
     assert "2020 | D +20.0 (" in words_of(results, "bias")
     assert "80 pairs in 2 cycles" in words_of(results, "calibration")
     assert "20 pairs in 20 events" in words_of(results, "bias")
@@ -176,9 +181,8 @@ def test_several_cycles_give_each_cycle_and_no_pooled_verdict(lab):
 def test_too_few_events_give_no_verdict(lab):
     results = lab.run("forecaster,question,probability,outcome\na,q,0.99,0\nb,q,0.01,0\n", top="")
     findings = words_of(results, "findings")
-    assert "too few events for a verdict" in findings
-    assert "+99.0 points (no interval; 1 pair in 1 event)" in findings
-    assert not re.search("priced YES too|scored better|too extreme", findings)
+    assert "“a” priced YES 99.0 points too high on average, but there are too few independent results" in findings
+    assert set(results.findings["verdict"].drop_nulls()) == {"too_few_events"}
 
 
 def test_a_study_with_no_pair_yet_says_what_it_waits_for(lab):

@@ -2,7 +2,6 @@
 
 from datetime import timedelta
 
-import duckdb
 import numpy as np
 import polars as pl
 import pytest
@@ -18,9 +17,11 @@ from statsmodels.stats.proportion import proportion_confint
 from support import Lab, at, one
 
 import oddsaudit
-from oddsaudit.warehouse.statistics.calculator import interval_macros
+from oddsaudit.warehouse.connections import sql
+from oddsaudit.warehouse.statistics.calculator import calculate, chain
 
 WEIGHTINGS = ["equal", "event", "volume"]
+IS_EARLY = pl.col("scheduled").dt.quarter() == 1
 
 
 def market(seed, size, events, slope=1.0, lean=0.0):
@@ -61,57 +62,75 @@ def arrays(frame, weighting):
 
 
 def test_the_t_quantile_in_sql():
-    freedom = [1, 1.01, 1.5, 2, 3.7, 9, 39, 1e3, 1e9]
-    with duckdb.connect() as connection:
-        connection.execute(interval_macros())
-        found = [
-            value for (value,) in connection.sql(f"SELECT t975(df) FROM unnest({freedom}) AS listed (df)").fetchall()
-        ]
-    assert found == approx(stats.t.ppf(0.975, freedom), rel=1e-10)
+    # Two clusters with weights 1 and w, or many equal ones, give any effective number of events.
+    weights = [[1, 1e-3], [1, 0.3], [1, 1], [1, 2, 3, 4], [1] * 9, [1] * 39, [1] * 20_000]
+    sums = pl.DataFrame({"cell": range(len(weights)), "weight": [[*map(float, w)] for w in weights]}).explode("weight")
+    sums = sums.with_columns(total=pl.int_range(pl.len()) % 2 * 1.0, statistic=pl.lit("of_x"), n=1, cancels=False)
+    sums = sums.with_columns(net=0.0, gross=0.0, observed=0.0, expected=0.0)
+    found = calculate(chain(intervals=sql("intervals")), event_sums=sums)
+    quantiles = (found["hi"] - found["estimate"]) / found["standard_error"]
+    assert quantiles.to_list() == approx(stats.t.ppf(0.975, found["effective_events"]), rel=1e-10)
+
+
+def assert_means_agree(shared, row, p, y, w, cluster, cancel=False):
+    for stem, unit, scale in [("bias", "_pp", 100), ("overconfidence", "_pp", 100), ("brier", "", 1)]:
+        expected = witness.interval(shared, stem, p, y, cluster, w, cancel)
+        assert [row[f"{stem}{end}{unit}"] / scale for end in ("", "_lo", "_hi")] == approx(expected[:3], abs=1e-9)
+        assert row["effective_events"] == approx(expected.effective)
 
 
 @pytest.mark.parametrize("weighting", WEIGHTINGS)
-def test_means_and_their_intervals(sample, weighting):
+def test_means_and_their_intervals(shared, sample, weighting):
     frame, results = sample
     p, y, w, event = arrays(frame, weighting)
-    row, side = one(results.bias, forecaster="m", weighting=weighting), np.sign(p - 0.5)
-    for stem, unit, scale, expected in [
-        ("bias", "_pp", 100, witness.interval(p - y, w, event, np.ones(len(p)), p)),
-        ("overconfidence", "_pp", 100, witness.interval(side * (p - y), w, event, side, p)),
-        ("brier", "", 1, witness.interval((p - y) ** 2, w, event, (1 - p) ** 2 - p**2)),
-    ]:
-        assert [row[f"{stem}{end}{unit}"] / scale for end in ("", "_lo", "_hi")] == approx(expected[:3], abs=1e-9)
-        assert row["effective_events"] == approx(expected[3])
+    row = one(results.bias, forecaster="m", weighting=weighting)
+    assert_means_agree(shared, row, p, y, w, event)
+    assert row["p_value"] == approx(witness.interval(shared, "bias", p, y, event, w).p_value)
     assert row["brier"] == approx(brier_score_loss(y, p, sample_weight=w))
     assert row["log_loss"] == approx(log_loss(y, p, sample_weight=w))
 
+    left_out = np.array([np.average(p - y, weights=w * (event != one)) for one in np.unique(event)])
+    variance = (len(left_out) - 1) * np.mean((left_out - row["bias_pp"] / 100) ** 2)
+    assert row["bias_se_pp"] == approx(100 * np.sqrt(variance))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_small_and_extreme_samples_agree_with_the_witness(shared, seed):
+    random, has_one_winner = np.random.default_rng(seed), bool(seed % 2)
+    event = np.repeat(np.arange(240), 3)
+    p = random.choice([0, 0.0004, 0.02, 0.3, 0.5, 0.97, 1], len(event))
+    y = np.arange(len(event)) % 3 == random.integers(0, 3, 240)[event] if has_one_winner else random.random(720) < p
+    group = np.digitize(event, [2, 5, 12, 30, 90])
+    frame = pl.DataFrame({"probability": p, "outcome": y.astype(int), "event": event, "group": group})
+    rows = oddsaudit.score(frame, event="event", by="group").bias_by_segment.filter(weighting="equal").to_dicts()
+    assert len(rows) == 6
+    for row in rows:
+        own = group == int(row["segment"])
+        assert_means_agree(shared, row, p[own], y[own], 1.0, event[own], cancel=has_one_winner)
+
 
 @pytest.mark.parametrize("weighting", WEIGHTINGS)
-def test_bins_include_wilsons_interval(sample, weighting):
+def test_bins_take_clopper_and_pearsons_interval(sample, weighting):
     frame, results = sample
     for row in results.calibration.filter(forecaster="m", weighting=weighting).to_dicts():
         p, y, w, event = arrays(frame.filter((pl.col("last") * 100).round() // 10 == row["bin"]), weighting)
-        _, low, high, effective = witness.interval(p - y, w, event, np.ones(len(p)), p)
+        effective = w.sum() ** 2 / (np.bincount(event, w) ** 2).sum()
         mean_p, rate = np.average(p, weights=w), np.average(y, weights=w)
-        wilson = proportion_confint(rate * effective, effective, method="wilson")
-        rates = [max(min(mean_p - high, wilson[0]), 0), min(max(mean_p - low, wilson[1]), 1)]
+        rates = proportion_confint(rate * effective, effective, method="beta")
         assert [row["n"], row["yes_rate_lo"], row["yes_rate_hi"]] == approx([len(p), *rates], abs=1e-8)
         assert [row["bias_hi_pp"], row["bias_lo_pp"]] == approx([100 * (mean_p - end) for end in rates], abs=1e-6)
 
 
-def test_segments_are_corrected_by_holm(sample):
+def test_segments_are_corrected_by_holm(shared, sample):
     frame, results = sample
     rows = results.bias_by_segment.filter(forecaster="m", weighting="equal")
-    freedom = np.maximum(rows["effective_events"].to_numpy() - 1, 1)
-    t = rows["bias_pp"] / (rows["bias_hi_pp"] - rows["bias_pp"]) * stats.t.ppf(0.975, freedom)
-    assert rows["p_value"].to_list() == approx(
-        multipletests(2 * stats.t.sf(abs(t), freedom), method="holm")[1], abs=1e-7
-    )
-    assert rows.filter(split="quarter")["segment"].to_list() == ["2020-Q1", "2020-Q2"]
-    assert (
-        rows.filter(split="category")["n"].to_list()
-        == frame["category"].value_counts().sort("category")["count"].to_list()
-    )
+    parts = [*frame.sort("category").partition_by("category"), *(frame.filter(q) for q in (IS_EARLY, ~IS_EARLY))]
+    assert rows.select("segment", "n").rows() == [*zip([*"01234", "2020-Q1", "2020-Q2"], map(len, parts), strict=True)]
+    plain = [witness.interval(shared, "bias", one["last"], one["outcome"], one["event"]).p_value for one in parts]
+    has_enough = (rows["effective_events"] >= 10).to_numpy()  # the others can have no verdict, so are no looks
+    assert 3 < has_enough.sum() < len(rows)
+    expected = multipletests(np.array(plain)[has_enough], method="holm")[1]
+    assert rows["p_value"].to_numpy()[has_enough] == approx(expected, abs=1e-7)
 
 
 @pytest.mark.parametrize("weighting", WEIGHTINGS)
@@ -158,20 +177,20 @@ def test_no_slope_where_a_price_separates_the_outcomes():
     assert (row["slope"], row["n"], row["certain"]) == (None, 4, 1)
 
 
-def test_skill_and_the_paired_interval(sample):
+def test_skill_and_the_paired_interval(shared, sample):
     frame, results = sample
     p, y, w, event = arrays(frame, "equal")
     row = one(results.skill, control="base")
     assert row["skill"] == approx(1 - brier_score_loss(y, p) / brier_score_loss(y, 0 * p + 0.4))
-    expected = witness.interval((p - y) ** 2 - (0.4 - y) ** 2, w, event, 2 * (0.4 - p))
+    expected = witness.interval(shared, "difference", p, y, event, w, rival=0.4)
     assert [row["brier_diff"], row["brier_diff_lo"], row["brier_diff_hi"]] == approx(expected[:3])
 
 
-def test_clustering_by_another_column(tmp_path, sample):
+def test_clustering_by_another_column(shared, tmp_path, sample):
     frame, _ = sample
     row = one(run(tmp_path, frame, top='horizons = ["1d"]\ncluster = "category"').bias, weighting="event")
     p, y, w, _ = arrays(frame, "event")
-    expected = witness.interval(p - y, w, frame["category"].to_numpy(), np.ones(len(p)), p)
+    expected = witness.interval(shared, "bias", p, y, frame["category"], w)
     assert (row["events"], row["verdict"], row["bias_lo_pp"]) == (5, "too_few_events", approx(100 * expected[1]))
 
 
@@ -187,7 +206,7 @@ def test_clustering_by_another_column(tmp_path, sample):
 )
 def test_verdicts_and_pending_bounds(yes, no, pending, verdict):
     frame = pl.DataFrame({"probability": 0.5, "outcome": [1] * yes + [0] * no + [None] * pending})
-    row, total = one(oddsaudit.score(frame).bias, weighting="equal"), len(frame)
+    row, total = one(oddsaudit.score(frame, independent=True).bias, weighting="equal"), len(frame)
     assert (row["verdict"], row["pending"]) == (verdict, pending)
     assert [row["bias_min_pp"], row["bias_max_pp"]] == approx(
         [50 - 100 * (yes + pending) / total, 50 - 100 * yes / total]
@@ -197,7 +216,7 @@ def test_verdicts_and_pending_bounds(yes, no, pending, verdict):
 def test_one_event_has_no_interval():
     results = oddsaudit.score(pl.DataFrame({"probability": [0.2, 0.3], "outcome": 1, "e": "x"}), event="e")
     assert results.bias["bias_lo_pp"].null_count() == len(results.bias) == 2
-    assert results.calibration["bias_lo_pp"].null_count() == len(results.calibration)
+    assert one(results.calibration, weighting="equal", bin=2)["yes_rate_lo"] == approx(0.025)
 
 
 def test_a_correction_helps_an_overconfident_market_and_not_a_fair_one(tmp_path):
@@ -269,5 +288,5 @@ def test_one_election_day_has_no_later_data(tmp_path):
 def test_a_comparison_waits_for_the_noes_that_could_undo_it(lab, pending, verdict):
     outcomes = ["1"] * 100 + ["0"] * 20 + [""] * pending
     rows = [f"{name},{n},{p},{y}" for name, p in (("fair", 0.5), ("keen", 0.6)) for n, y in enumerate(outcomes)]
-    row = one(lab.run("\n".join(["forecaster,question,last,outcome", *rows]), top="").comparison)
+    row = one(lab.run("\n".join(["forecaster,question,last,outcome", *rows]), top='cluster = "question"').comparison)
     assert (row["n"], row["pending"], row["verdict"]) == (120, pending, verdict)

@@ -178,6 +178,16 @@ def test_so_few_cycles_allow_no_pooled_verdict(study):
     assert [set(table["verdict"]) for table in pooled] == [{"too_few_events"}] * 2
 
 
+def test_the_findings_follow_the_lean_from_cycle_to_cycle(study, expected):
+    own = expected.query("forecaster == 'PredictIt' and horizon == '7d' and side == 'Democratic'")
+    first, second, third = own.groupby("cycle").gap.mean()
+    assert study.findings.filter(kind="cycles", forecaster="PredictIt")["text"].item() == (
+        f"The lean of PredictIt changed sides every time: it priced the Democratic side {-first:.1f} points too low in "
+        f"2018, then {second:.1f} points too high in 2020, then {-third:.1f} points too low in 2022."
+    )
+    assert not study.findings["is_claim"].any()
+
+
 def test_ids_that_recur_stay_apart(study):
     rows = study.ledger.filter(horizon="7d", question="IN | Democratic").select("cycle", "y").sort("cycle").rows()
     assert rows == [("2008", 1), ("2012", 0)]

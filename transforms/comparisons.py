@@ -1,127 +1,161 @@
 """Who is compared with whom, and on which questions."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from oddsaudit.schemas.errors import AuditError, nearest
 from oddsaudit.schemas.study import Comparison, Study
 from oddsaudit.schemas.units import CERTAIN
-from oddsaudit.transforms.arrays import Integers
 from oddsaudit.transforms.ledger import Ledger
 from oddsaudit.transforms.questions import ID
-from oddsaudit.transforms.statuses import PRICED, SCORED
+from oddsaudit.transforms.statuses import PRICED
 
 MOST_TO_COMPARE_ALL = 20
-
-
-@dataclass(frozen=True)
-class Matched:
-    """A comparison at one horizon and price rule. Each forecaster's rows are the same questions in the same order."""
-
-    comparison: Comparison
-    horizon: str
-    price_rule: str
-    rows: list[pl.DataFrame]
+Places = NDArray[np.intp]
 
 
 class Matcher:
-    """Lines forecasters up by `item`: a question, or the questions that a person has confirmed to be the same."""
+    """Lines forecasters up by `item`: a question, or the questions that a person has confirmed to be the same.
 
-    def __init__(self, ledger: Ledger, study: Study) -> None:
-        self.ledger, self.study = ledger, study
-        self.series = {(h, rule, name): number for number, h, rule, name in ledger.series.rows()}
-        self.forecasters = ledger.series["forecaster"].unique(maintain_order=True).to_list()
-        self._rows: dict[int, pl.DataFrame] = {}
+    A `match` is a comparison at one horizon and price rule, and a `member` is one of its forecasters.
+    """
 
-    @cached_property
-    def pair_counts(self) -> dict[str, int]:
-        counts = self.ledger.rows.select("series", "status").filter(SCORED)["series"].value_counts()
-        totals = dict(counts.join(self.ledger.series, on="series").group_by("forecaster").agg(pl.sum("count")).rows())
-        return {name: totals[name] for name in self.forecasters if name in totals}
+    def __init__(self, ledger: Ledger, study: Study, pair_counts: dict[str, int]) -> None:
+        """`pair_counts` has each forecaster with pairs, in the study's order."""
+        self.ledger, self.study, self.pair_counts = ledger, study, pair_counts
 
     def comparisons(self) -> list[Comparison]:
+        forecasters = self.ledger.series["forecaster"].unique(maintain_order=True).to_list()
         for comparison in self.study.comparisons:
             for name in comparison.forecasters:
-                if name not in self.forecasters:
+                if name not in forecasters:
                     raise AuditError(
                         f"Comparison '{comparison.name}': there is no forecaster '{name}'. "
-                        + nearest(name, self.forecasters)
+                        + nearest(name, forecasters)
                     )
         if self.study.comparisons:
             return self.study.comparisons
         names, controls = list(self.pair_counts), self.ledger.controls
-        anchors = set(names)
-        if len(names) > MOST_TO_COMPARE_ALL:
-            real = [name for name in names if name not in controls] or names
-            anchors = {*controls, max(real, key=self.pair_counts.__getitem__)}
-        return [between(a, b) for a, b in combinations(names, 2) if a in anchors or b in anchors]
+        if len(names) <= MOST_TO_COMPARE_ALL:
+            return [between(a, b) for a, b in combinations(names, 2)]
+        busiest = max([name for name in names if name not in controls] or names, key=self.pair_counts.__getitem__)
+        anchors = [place for place, name in enumerate(names) if name == busiest or name in controls]
+        couples = {(min(a, b), max(a, b)) for a in anchors for b in range(len(names)) if a != b}
+        return [between(names[a], names[b]) for a, b in sorted(couples)]
 
     def against_controls(self) -> list[Comparison]:
         controls = self.ledger.controls
         return [between(name, control) for name in self.pair_counts if name not in controls for control in controls]
 
-    def matched(self, comparison: Comparison) -> Iterator[Matched]:
-        """Pending questions that all have priced come too, with a null y: they bound the figures."""
-        horizons = self.ledger.series["horizon"].unique(maintain_order=True).to_list()
-        for rule in self.study.price:
-            priced = {h: [self._priced(h, rule, name) for name in comparison.forecasters] for h in horizons}
-            shared = {horizon: _agreed_items(frames) for horizon, frames in priced.items()}
-            if comparison.every_horizon:
-                self._refuse_selection(comparison, rule, horizons, reduce(np.union1d, shared.values()))
-                shared = dict.fromkeys(horizons, reduce(np.intersect1d, shared.values()))
-            for horizon, items in shared.items():
-                if len(items):
-                    rows = [_at(frame, items) for frame in priced[horizon]]
-                    waiting = pl.any_horizontal(frame["y"].is_null() for frame in rows)
-                    rows = [frame.with_columns(pl.when(~waiting).then("y")) for frame in rows]
-                    yield Matched(comparison, horizon, rule, rows)
+    def batches(self, most_rows: int) -> Iterator[pl.DataFrame]:
+        """The members of every match, a few matches at a time. Those with `is_skill` stand against a control."""
+        wanted = [(one, False) for one in self.comparisons()] + [(one, True) for one in self.against_controls()]
+        if not wanted:
+            return
+        named = [
+            (number, one.name, one.every_horizon, is_skill, place, name)
+            for number, (one, is_skill) in enumerate(wanted)
+            for place, name in enumerate(one.forecasters)
+        ]
+        columns = ["number", "comparison", "every_horizon", "is_skill", "place", "forecaster"]
+        series = self.ledger.series.with_columns(priced=np.diff(self._priced[2]))
+        series = series.filter(~pl.col("series").is_in(list(self.ledger.knew_results)))
+        match = ("number", "price_rule", "horizon")
+        together = pl.struct("number", "price_rule", pl.when(~pl.col("every_horizon")).then("horizon")).rle_id()
+        members = (
+            pl.DataFrame(named, schema=columns, orient="row")
+            .join(series, on="forecaster")
+            .filter(pl.len().over(match) > 1)
+            .sort(*match, "place")
+            .with_columns(rows=pl.col("priced").min().over(match), together=together)
+            .with_columns(batch=(pl.col("rows").cum_sum() // most_rows).first().over("together"))
+        )
+        for batch in members.partition_by("batch"):
+            yield batch.with_columns(match=pl.struct(match).rle_id()).with_row_index("member")
 
-    def _priced(self, horizon: str, rule: str, forecaster: str) -> pl.DataFrame:
-        series = self.series[horizon, rule, forecaster]
-        if series not in self._rows:
-            rows = self.ledger.of_series(series).select(ID, "p", "y", "volume", "quoted_at", "status").filter(PRICED)
-            rows = rows.hstack(self.ledger.questions.select("item", "flipped")[rows[ID]])
-            # A control stands on both of two matched questions; it counts once, on the first.
-            self._rows[series] = (
-                rows.sort("item", ID)
-                .unique("item", keep="first", maintain_order=True)
-                .with_columns(
-                    p=pl.when("flipped").then(CERTAIN - pl.col("p")).otherwise("p"),
-                    y=pl.when("flipped").then(1 - pl.col("y")).otherwise("y"),
+    @cached_property
+    def _priced(self) -> tuple[NDArray[np.uint32], NDArray[np.int64], Places]:
+        """The ledger's priced rows in order of series and item: their places, their keys, and each series' first."""
+        rows = self.ledger.rows
+        places = rows.select(PRICED).to_series().arg_true()
+        items = self.ledger.questions["item"].gather(rows[ID].gather(places))
+        keys = _keys(rows["series"].gather(places).to_numpy(), items.to_numpy())
+        # A control stands on both of two matched questions; it counts once, on the first.
+        keys, firsts = np.unique(keys, return_index=True)
+        series = np.arange(len(self.ledger.series) + 1)
+        return places.to_numpy()[firsts], keys, np.searchsorted(keys, _keys(series, np.zeros_like(series)))
+
+    def matched(self, members: pl.DataFrame) -> pl.DataFrame:
+        """Each `member`'s ledger rows for the items that its whole match priced, in one order for all of them.
+
+        They take the first member's question. A question that is pending for any of them has a null y.
+        """
+        places, keys, starts = self._priced
+        fewest = members.sort("match", "priced").unique("match", keep="first", maintain_order=True)
+        sizes, match = fewest["priced"].to_numpy(), members["match"].to_numpy()
+        # A slot is an item of a match, taken from its smallest member and looked up for the others.
+        items = keys[spans(starts[fewest["series"].to_numpy()], sizes)] & 0xFFFFFFFF
+        slot = spans((np.cumsum(sizes) - sizes)[match], sizes[match])
+        member = np.repeat(np.arange(len(members), dtype=np.uint32), sizes[match])
+        wanted = _keys(members["series"].to_numpy()[member], items[slot])
+        found = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
+
+        rows = self.ledger.rows.select(ID, "p", "bid", "ask", "y", "volume", "quoted_at")[places[found]]
+        flipped = self.ledger.questions["flipped"].gather(rows[ID])
+        rows = rows.with_columns(
+            *(
+                pl.when(flipped).then(CERTAIN - pl.col(name)).otherwise(name).alias(name)
+                for name in ("p", "bid", "ask")
+            ),
+            y=pl.when(flipped).then(1 - pl.col("y")).otherwise("y"),
+        )
+
+        def for_any_member(holds: NDArray[np.bool_]) -> NDArray[np.bool_]:
+            return np.bincount(slot[holds], minlength=len(items))[slot] > 0
+
+        y = rows["y"].fill_null(-1).to_numpy()
+        is_shared = ~for_any_member(keys[found] != wanted) & ~(for_any_member(y == 0) & for_any_member(y == 1))
+        leading = np.unique(slot, return_index=True)[1][slot]
+        rows = rows.with_columns(
+            pl.when(pl.Series(~for_any_member(y < 0))).then("y"),
+            pl.col(ID).gather(leading),
+            member=member,
+            item=items[slot],
+        ).filter(pl.Series(is_shared))
+        return self._at_every_horizon(rows, members) if members["every_horizon"].any() else rows
+
+    def _at_every_horizon(self, rows: pl.DataFrame, members: pl.DataFrame) -> pl.DataFrame:
+        members = members.with_columns(needed=pl.len().over("together"))
+        rows = rows.hstack(members.select("together", "needed", "every_horizon")[rows["member"]])
+        for own in members.filter("every_horizon").partition_by("together"):
+            self._refuse_selection(own, rows.filter(together=own["together"][0])["item"])
+        return rows.filter(pl.len().over("together", "item") == pl.col("needed"))
+
+    def _refuse_selection(self, members: pl.DataFrame, items: pl.Series) -> None:
+        for name, horizon, series in members.sort("series").select("comparison", "horizon", "series").rows():
+            known = self.ledger.questions[self.ledger.of_series(series).filter(status="already_known")[ID]]
+            if not (lost := known.filter(pl.col("item").cast(pl.Int64).is_in(items.implode()))).is_empty():
+                raise AuditError(
+                    f"Comparison '{name}': '{lost['question'][0]}' was already known at {horizon}, so "
+                    "every_horizon would drop questions for resolving early, which selects on the outcome. "
+                    f"Remove every_horizon, or the horizon {horizon}."
                 )
-            )
-        return self._rows[series]
-
-    def _refuse_selection(self, comparison: Comparison, rule: str, horizons: list[str], items: Integers) -> None:
-        for horizon in horizons:
-            for name in comparison.forecasters:
-                rows = self.ledger.of_series(self.series[horizon, rule, name])
-                known = self.ledger.questions[rows.filter(pl.col("status") == "already_known")[ID]]
-                if not (lost := known.filter(pl.col("item").is_in(pl.Series(items).implode()))).is_empty():
-                    raise AuditError(
-                        f"Comparison '{comparison.name}': '{lost['question'][0]}' was already known at {horizon}, so "
-                        "every_horizon would drop questions for resolving early, which selects on the outcome. "
-                        f"Remove every_horizon, or the horizon {horizon}."
-                    )
 
 
 def between(a: str, b: str) -> Comparison:
     return Comparison.model_construct(name=f"{a} vs {b}", forecasters=[a, b], every_horizon=False)
 
 
-def _at(frame: pl.DataFrame, items: Integers) -> pl.DataFrame:
-    return frame[np.searchsorted(frame["item"].to_numpy(), items)]
+def spans(starts: Places, lengths: Places) -> Places:
+    """The places of several ranges, end to end."""
+    return np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
 
 
-def _agreed_items(frames: list[pl.DataFrame]) -> Integers:
-    items: Integers = reduce(
-        lambda shared, more: shared[np.isin(shared, more, kind="table")], (frame["item"].to_numpy() for frame in frames)
-    )
-    outcomes = [_at(frame, items)["y"] for frame in frames]
-    agreed = pl.select(pl.min_horizontal(outcomes).eq_missing(pl.max_horizontal(outcomes))).to_series()
-    return np.compress(agreed.to_numpy(), items)
+def _keys(series: NDArray[np.integer], items: NDArray[np.integer]) -> NDArray[np.int64]:
+    """One number that sorts as the two do, for a binary search."""
+    return series.astype(np.int64) << 32 | items.astype(np.int64)

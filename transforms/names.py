@@ -13,6 +13,7 @@ WORKING = (
     "schedule_conflict",
     "outcome_conflict",
     "schedule_seen_at",
+    "has_event",
     "item",
     "flipped",
     "series",

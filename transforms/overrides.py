@@ -104,6 +104,7 @@ def apply_overrides(
 
 def _with_events(questions: pl.DataFrame) -> pl.DataFrame:
     """A question with no event is an event by itself, also where its id happens to be some event's name."""
+    questions = questions.with_columns(has_event=pl.col("event").is_not_null())
     if not questions["event"].has_nulls():
         return questions
     is_taken = pl.col("question").is_in(questions["event"].drop_nulls().unique().implode())

@@ -18,6 +18,7 @@ from oddsaudit.transforms.groups import Groups
 from oddsaudit.transforms.ledger import Ledger
 from oddsaudit.transforms.publishing import question_columns
 from oddsaudit.warehouse.catalog import Lake
+from oddsaudit.warehouse.statistics.tables import Teller, compute_tables
 
 
 @dataclass(frozen=True)
@@ -93,11 +94,9 @@ class Analysis:
     def note_table(self) -> pl.DataFrame:
         return pl.DataFrame([dict(note) for note in self.notes], schema=TABLES["notes"].empty().schema)
 
-    def tables(self) -> dict[str, pl.DataFrame]:
+    def tables(self, tell: Teller) -> dict[str, pl.DataFrame]:
         """Every table but the ledger itself and the record of the run."""
-        from oddsaudit.warehouse.statistics.tables import compute_tables
-
-        computed = compute_tables(self.ledger, self.groups, self.study)
+        computed = compute_tables(self.ledger, self.groups, self.study, tell)
         for name, frame in {"rejects": self.rejects, "notes": self.note_table()}.items():
             computed[name] = finish_table(name, [frame], self.ledger)
         return {name: computed.get(name, table.empty()) for name, table in TABLES.items()}

@@ -13,7 +13,7 @@ from oddsaudit.transforms.publishing import published_batches
 from oddsaudit.warehouse.analysis import Analysis
 from oddsaudit.warehouse.connections import connect, fetch, literal, quoted, sql
 
-SUMMARY_TABLES = ("bias", "bias_by_segment", "bias_across_cycles", "overround", "status_counts", "rejects", "notes")
+SUMMARY_TABLES = ("findings", "bias", "status_counts", "rejects", "notes")
 
 
 @contextmanager
@@ -42,13 +42,13 @@ def write_ledger(connection: duckdb.DuckDBPyConnection, analysis: Analysis) -> N
 
 
 def write_tables(connection: duckdb.DuckDBPyConnection, tables: Mapping[str, pl.DataFrame]) -> None:
-    from oddsaudit.warehouse.statistics.calculator import interval_macros
+    from oddsaudit.warehouse.statistics.macros import analyst_macros
 
     connection.execute("BEGIN")
     for name, frame in tables.items():
         _insert(connection, name, frame, create=True)
         connection.execute(_comments("TABLE", name, TABLES[name].grain, TABLES[name], frame.columns))
-    connection.execute(interval_macros() + sql("analyst_macros"))
+    connection.execute(analyst_macros())
     connection.execute("COMMIT")
 
 

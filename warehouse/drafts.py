@@ -18,6 +18,7 @@ from oddsaudit.warehouse.analysis import Analysis
 from oddsaudit.warehouse.changes import compare_versions
 from oddsaudit.warehouse.database import creating, write_ledger, write_tables
 from oddsaudit.warehouse.raw import sha256_of
+from oddsaudit.warehouse.statistics.tables import Teller
 from oddsaudit.warehouse.versions import DATABASE, MANIFEST, REPORT, Versions
 from oddsaudit.warehouse.workers import thread_pool
 from oddsaudit.warehouse.workspace import log
@@ -50,7 +51,7 @@ class Draft:
         return self.folder
 
 
-def draft_version(published: Versions, analysis: Analysis, study_text: str, folder: Path) -> Draft:
+def draft_version(published: Versions, analysis: Analysis, study_text: str, folder: Path, tell: Teller) -> Draft:
     """Compute the tables, and write the database into the folder."""
     manifest = Manifest(
         **dict(analysis.provenance),
@@ -66,7 +67,7 @@ def draft_version(published: Versions, analysis: Analysis, study_text: str, fold
     with creating(folder / DATABASE) as connection, thread_pool() as pool:
         # Each leaves a core idle at times, so they run side by side.
         ledger_written = pool.submit(write_ledger, connection, analysis)
-        tables = analysis.tables()
+        tables = analysis.tables(tell)
         ledger_written.result()
 
         headline = tables["bias"].filter(weighting="equal").select(HEADLINE)

@@ -34,6 +34,7 @@ def score(
         typer.Option("--set", metavar="ROLE=TEXT", help="A constant for a role.", rich_help_panel=COLUMNS),
     ] = None,
     by: Annotated[list[str] | None, typer.Option(metavar="COL", help="Also give the bias for each value.")] = None,
+    independent: Annotated[bool, typer.Option("--independent", help="No two rows share a result.")] = False,
     bins: Annotated[int, typer.Option(help="How many calibration bins.")] = 10,
     odds: Annotated[str | None, _option(VALUES, "The prices are odds: decimal, american or fractional.")] = None,
     scale: Annotated[float | None, _option(VALUES, "What stands for certainty: 100 for percentages.")] = None,
@@ -68,4 +69,4 @@ def score(
         "lines": lines and lines.strip("[]").replace("-", ",").split(","),
     }  # fmt: skip
     given = {key: value for key, value in keys.items() if value is not None}
-    show_scores(api.score(file, probability, outcome, by=by or (), bins=bins, **given), json)
+    show_scores(api.score(file, probability, outcome, independent=independent, by=by or (), bins=bins, **given), json)

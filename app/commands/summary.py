@@ -1,17 +1,17 @@
 """The short summary of a run or a score."""
 
-from collections import Counter
 from typing import Any
 
 import polars as pl
 import typer
 
 from oddsaudit.api import Results
-from oddsaudit.commands.terminal import Terminal
-from oddsaudit.schemas.tables import SERIES
+from oddsaudit.commands.terminal import MOST_ROWS, Terminal
+from oddsaudit.report import words
 from oddsaudit.schemas.units import SIGN_CONVENTION, STATUSES
 
 SOME_SOURCES_FAILED = 3  # the exit status of a run that published without fresh data from every source
+MOST_FINDINGS, MOST_FORECASTERS = 6, 8  # so that the summary fits a screen
 SAMPLE_COLUMNS = ("forecaster", "question", "horizon", "price_rule", "cutoff", "quoted_at", "p", "y", "status")
 SCORE_TABLES = ("bias", "bias_by_segment", "calibration", "decomposition", "calibration_slope", "status_counts")
 
@@ -29,9 +29,8 @@ def show_results(results: Results, as_json: bool) -> None:
         terminal.frame(results.status_counts)
         document |= {"sample": results.sample, "status_counts": results.status_counts}
     else:
-        bias = results.bias.filter(~pl.col("forecaster").is_in(list(study.controls)), weighting="equal")
-        _headline(terminal, results, bias.filter(price_rule=study.price[0]))
-        document |= {"bias": results.bias.filter(weighting="equal")}
+        _headline(terminal, results)
+        document |= {"findings": results.findings, "bias": results.bias.filter(weighting="equal")}
     _cautions(terminal, results)
     if results.version is None:
         terminal.say("Dry run: nothing was published.")
@@ -44,9 +43,20 @@ def show_results(results: Results, as_json: bool) -> None:
 
 
 def show_scores(results: Results, as_json: bool) -> None:
-    terminal, bias = Terminal(as_json), results.bias.filter(weighting="equal")
-    _headline(terminal, results, bias)
+    terminal = Terminal(as_json)
+    _headline(terminal, results)
+    if len(segments := results.bias_by_segment.filter(weighting="equal")):
+        _bias_table(terminal, segments, ["forecaster", "split", "segment"], MOST_ROWS)
     bins = results.calibration.filter(pl.col("n") > 0, weighting="equal")
+    if bins["forecaster"].n_unique() == 1 or len(bins) <= MOST_ROWS:
+        _bin_table(terminal, bins)
+    _cautions(terminal, results)
+    tables = {name: results[name] for name in (*SCORE_TABLES, "findings", "rejects", "notes")}
+    equal = {name: t.filter(weighting="equal") if "weighting" in t.columns else t for name, t in tables.items()}
+    terminal.finish(equal | {"sign_convention": SIGN_CONVENTION})
+
+
+def _bin_table(terminal: Terminal, bins: pl.DataFrame) -> None:
     terminal.table(
         ["forecaster", "bin", "pairs", "mean p", "YES rate", "bias (95% interval)"],
         [
@@ -56,85 +66,51 @@ def show_scores(results: Results, as_json: bool) -> None:
                 f"{row['n']:,}",
                 f"{row['mean_p']:.3f}",
                 f"{row['yes_rate']:.3f}",
-                _points(row, "bias"),
+                _points(row),
             )
             for row in bins.to_dicts()
         ],
     )
-    _cautions(terminal, results)
-    tables = {name: results[name] for name in (*SCORE_TABLES, "rejects", "notes")}
-    equal = {name: t.filter(weighting="equal") if "weighting" in t.columns else t for name, t in tables.items()}
-    terminal.finish(equal | {"findings": _hidden_by_the_mean(bias), "sign_convention": SIGN_CONVENTION})
 
 
-def _points(row: dict[str, Any], name: str) -> str:
-    estimate, low, high = (row[f"{name}{end}_pp"] for end in ("", "_lo", "_hi"))
-    return f"{estimate:+z.1f}" + (
-        "" if low is None or (low < -100 and high > 100) else f" ({max(low, -100):+z.1f} to {min(high, 100):+z.1f})"
-    )
+def _points(row: dict[str, Any]) -> str:
+    estimate, low, high = (row[f"bias{end}_pp"] for end in ("", "_lo", "_hi"))
+    says_nothing = low is None or (low <= -100 and high >= 100)
+    return f"{estimate:+z.1f}" + ("" if says_nothing else f" ({low:+z.1f} to {high:+z.1f})")
 
 
-def _bias_table(terminal: Terminal, bias: pl.DataFrame, labels: list[str]) -> None:
-    labels = [name for name in labels if name != "horizon" or (bias[name] != "given").any()]
+def _bias_table(terminal: Terminal, bias: pl.DataFrame, labels: list[str], most: int) -> None:
     terminal.table(
-        [*labels, "pairs", "bias (95% interval)", "overconf.", "Brier", "verdict"],
+        [*labels, "pairs", "bias (95% interval)", "Brier", "verdict"],
         [
             (
                 *(row[name] for name in labels),
                 f"{row['n']:,}",
-                _points(row, "bias"),
-                f"{row['overconfidence_pp']:+z.1f}",
+                _points(row),
                 f"{row['brier']:.4f}",
-                row["verdict"].replace("_", " "),
+                words.verdict(row["verdict"], row["doubt"]),
             )
             for row in bias.to_dicts()
         ],
+        most,
     )
 
 
-def _headline(terminal: Terminal, results: Results, bias: pl.DataFrame) -> None:
-    if bias.is_empty():
-        terminal.say("No question has been scored yet.")
-        return
-    _bias_table(terminal, bias, ["forecaster", "horizon"])
-    shown = bias.select("forecaster", "horizon", "price_rule", "weighting")
-    segments = results.bias_by_segment.join(shown, on=shown.columns, how="semi", maintain_order="left")
-    if results.version is None and len(segments):
-        _bias_table(terminal, segments, ["forecaster", "split", "segment"])
-    covered = results.overround.group_by("forecaster").agg(pl.min("covered_share"))
-    if covering := sorted(covered.filter(pl.col("covered_share") >= 0.9)["forecaster"]):
-        whose = "" if set(bias["forecaster"]) <= set(covering) else f" of {', '.join(covering[:10])}"
-        terminal.say(f"The questions{whose} cover every answer, so overall bias is near zero by construction.")
-    segments_at = Counter(segments["horizon"])
-    nearest = segments.filter(horizon=max(reversed(bias["horizon"].to_list()), key=lambda label: segments_at[label]))
-    by_cycle, by_side = nearest.filter(split="cycle | side"), nearest.filter(split="side")
-    if results.version and len(sides := by_side if covering and by_cycle.is_empty() else by_cycle):
-        _bias_table(terminal, sides, ["forecaster", "horizon", "segment"])
-    if len(ranges := results.bias_across_cycles.join(nearest, on=SERIES, how="semi", maintain_order="left")):
-        terminal.frame(ranges.drop("price_rule").with_columns(pl.col(pl.Float64).round(1)))
-    terminal.say(SIGN_CONVENTION)
-    for finding in _hidden_by_the_mean(bias)[:5]:
-        terminal.say(finding)
-    if bias["days"].is_between(1, 2).any() or by_cycle["days"].is_between(1, 2).any():
-        terminal.say("Where the events were decided on a day or two, as in one election, one shared swing can explain")
-        terminal.say("a bias. The verdict then describes that sample, not the forecaster.")
+def _headline(terminal: Terminal, results: Results) -> None:
+    """The findings, and each forecaster's figures at the horizon and price rule that they lead with."""
+    sample, *found = results.findings.to_dicts()
+    terminal.say(sample["text"])
+    for finding in found[:MOST_FINDINGS]:
+        terminal.say(f"- {finding['text']}", "bold" if finding["is_claim"] else "")
+    if len(found) > MOST_FINDINGS:
+        terminal.say(f"... and {len(found) - MOST_FINDINGS} more in the table `findings`.")
+    bias = results.bias.filter(horizon=sample["horizon"], price_rule=sample["price_rule"], weighting="equal")
+    if len(bias := bias.filter(~pl.col("forecaster").is_in(list(results.study.controls)))):
+        terminal.say()
+        _bias_table(terminal, bias, ["forecaster"], MOST_FORECASTERS)
+        terminal.say(SIGN_CONVENTION)
     if (bias["pending"] > 0).any():
         terminal.say("Some outcomes are pending: bias_min_pp and bias_max_pp say how far they could move the bias.")
-
-
-def _hidden_by_the_mean(bias: pl.DataFrame) -> list[str]:
-    """Forecasters whose errors are real but cancel out, each at its last such horizon."""
-    misjudged = (pl.col("overconfidence_lo_pp") > 0) | (pl.col("overconfidence_hi_pp") < 0)
-    hidden = bias.filter(misjudged, verdict="not_detected", pending=0).unique(
-        "forecaster", keep="last", maintain_order=True
-    )
-    return [
-        f"{row['forecaster']}: a bias {'of' if round(row['bias_pp'], 1) == 0 else 'near'} zero hides "
-        f"{'overconfidence' if row['overconfidence_pp'] > 0 else 'underconfidence'}. Its prices are too "
-        f"{'extreme' if row['overconfidence_pp'] > 0 else 'timid'}, and the errors cancel: overconfidence is "
-        f"{_points(row, 'overconfidence')} points{'' if row['horizon'] == 'given' else ' at ' + row['horizon']}."
-        for row in hidden.to_dicts()
-    ]
 
 
 def _cautions(terminal: Terminal, results: Results) -> None:

@@ -1,76 +1,78 @@
--- One row per cell of `sums`, which has a row per cluster: bias, overconfidence and Brier with their intervals.
-WITH errors AS (  -- noqa: ST03
-    SELECT
-        *,
-        price - 1e9 * yes AS total,
-        1e18 * weight AS swings
-    FROM sums
-),
-
-overreaches AS (  -- noqa: ST03
-    SELECT
-        *,
-        overreach AS total,
-        1e18 * sided AS swings
-    FROM sums
-),
-
-means AS MATERIALIZED (
+-- One row per cell that has resolved pairs: the figures of bias, bias_by_segment and comparison_bias.
+WITH scored AS (
     SELECT
         cell,
-        sum(price) / sum(weight) / 1e9 AS mean_p,
-        sum(yes) / sum(weight) AS yes_rate,
-        CAST(sum(certain_misses) AS BIGINT) AS certain_misses,
-        sum(log_loss) / sum(weight) AS finite_log_loss,
-        sum(surprises) AS surprises,
-        greatest(sum(fair) / nullif(sum(fair_observed), 0), 1) AS quietness,
-        sum(fair_together) / pow(sum(weight), 2) AS variance_together
-    FROM sums
+        sum(w * p) / sum(w) AS mean_p,
+        sum(w * y) / sum(w) AS yes_rate,
+        sum(w * ln(1 / nullif(CASE WHEN y = 1 THEN p ELSE 1 - p END, 0))) / sum(w) AS finite_log_loss,
+        count(*) FILTER (WHERE p = 1 - y) AS certain_misses,
+        min(date) AS first_date,
+        max(date) AS last_date,
+        count(DISTINCT date) AS days
+    FROM pairs
+    WHERE y IS NOT NULL
     GROUP BY cell
 ),
 
--- With at most one surprise, squared errors hardly vary, so they are given the variance of right prices as a floor.
-squared_errors AS (  -- noqa: ST03
+due AS MATERIALIZED (
     SELECT
-        sums.cell,
-        sums.n,
-        sums.weight,
-        sums.squared_error AS total,
-        1e18 * sums.squared_swing AS swings,
-        CASE WHEN means.surprises < 2 THEN sums.fair_squared ELSE 0 END AS fair
-    FROM sums
-    INNER JOIN means ON sums.cell = means.cell
+        cell,
+        count(*) - count(y) AS pending,
+        avg(CAST(has_every_answer AS DOUBLE)) AS covered_share
+    FROM pairs
+    GROUP BY cell
+),
+
+-- How far the pending outcomes could still move each figure.
+bounds AS (
+    SELECT
+        cell,
+        sum(w_due * (p - coalesce(y, 1))) / sum(w_due) AS bias_min,
+        sum(w_due * (p - coalesce(y, 0))) / sum(w_due) AS bias_max,
+        sum(w_due * coalesce((p - y) * (p - y), least(p * p, (1 - p) * (1 - p)))) / sum(w_due) AS brier_min,
+        sum(w_due * coalesce((p - y) * (p - y), greatest(p * p, (1 - p) * (1 - p)))) / sum(w_due) AS brier_max
+    FROM pairs
+    WHERE cell IN (
+        SELECT due.cell FROM due
+        WHERE due.pending > 0
+    )
+    GROUP BY cell
 )
 
 SELECT
-    means.cell,
+    scored.cell,
     bias.n,
     bias.events,
     bias.effective_events,
-    means.mean_p,
-    means.yes_rate,
-    bias.estimate / 1e7 AS bias_pp,
-    bias.lo / 1e7 AS bias_lo_pp,
-    bias.hi / 1e7 AS bias_hi_pp,
-    -- A sample with smaller errors than right prices would have also shows too little variance, so the test scales it
-    -- up, at most to that of events whose questions move wholly together. Otherwise fair ladders of longshots are
-    -- called biased far too often. With one question an event, this changes nothing.
-    CASE WHEN bias.events > 1 THEN bias.estimate / greatest(bias.standard_error, sqrt(
-        least(
-            bias.variance * means.quietness + pow(bias.estimate, 2) / bias.effective_events * (means.quietness - 1),
-            means.variance_together
-        ) + pow(1e9 / (bias.effective_events + 2), 2)
-    )) END AS t,
-    bias.freedom,
-    overconfidence.estimate / 1e7 AS overconfidence_pp,
-    overconfidence.lo / 1e7 AS overconfidence_lo_pp,
-    overconfidence.hi / 1e7 AS overconfidence_hi_pp,
-    brier.estimate / 1e18 AS brier,
-    brier.lo / 1e18 AS brier_lo,
-    brier.hi / 1e18 AS brier_hi,
-    CASE WHEN means.certain_misses > 0 THEN CAST('inf' AS DOUBLE) ELSE means.finite_log_loss END AS log_loss,
-    means.certain_misses
-FROM means
-INNER JOIN cluster_interval('errors') AS bias ON means.cell = bias.cell
-INNER JOIN cluster_interval('overreaches') AS overconfidence ON means.cell = overconfidence.cell
-INNER JOIN cluster_interval('squared_errors') AS brier ON means.cell = brier.cell
+    scored.first_date,
+    scored.last_date,
+    scored.days,
+    scored.mean_p,
+    scored.yes_rate,
+    100 * bias.estimate AS bias_pp,
+    100 * bias.lo AS bias_lo_pp,
+    100 * bias.hi AS bias_hi_pp,
+    100 * bias.standard_error AS bias_se_pp,
+    bias.t AS bias_t,
+    100 * overconfidence.estimate AS overconfidence_pp,
+    100 * overconfidence.lo AS overconfidence_lo_pp,
+    100 * overconfidence.hi AS overconfidence_hi_pp,
+    overconfidence.t AS overconfidence_t,
+    brier.estimate AS brier,
+    brier.lo AS brier_lo,
+    brier.hi AS brier_hi,
+    CASE WHEN scored.certain_misses > 0 THEN CAST('inf' AS DOUBLE) ELSE scored.finite_log_loss END AS log_loss,
+    scored.certain_misses,
+    due.pending,
+    100 * coalesce(bounds.bias_min, bias.estimate) AS bias_min_pp,
+    100 * coalesce(bounds.bias_max, bias.estimate) AS bias_max_pp,
+    coalesce(bounds.brier_min, brier.estimate) AS brier_min,
+    coalesce(bounds.brier_max, brier.estimate) AS brier_max,
+    due.covered_share
+FROM scored
+INNER JOIN due ON scored.cell = due.cell
+LEFT JOIN bounds ON scored.cell = bounds.cell
+INNER JOIN intervals AS bias ON scored.cell = bias.cell AND bias.statistic = 'of_bias'
+INNER JOIN intervals AS brier ON scored.cell = brier.cell AND brier.statistic = 'of_brier'
+INNER JOIN intervals AS overconfidence
+    ON scored.cell = overconfidence.cell AND overconfidence.statistic = 'of_overconfidence'

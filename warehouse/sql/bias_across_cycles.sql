@@ -1,23 +1,25 @@
--- One row per cell of `pairs` and side that has pairs in more than one cycle.
+-- One row per series and side that has resolved pairs in more than one cycle.
 WITH by_cycle AS (
     SELECT
-        cell,
+        series,
         coalesce(side, '(blank)') AS side,
         cycle,
-        avg(p - 1e9 * y) / 1e7 AS bias_pp
+        min(date) AS first_date,
+        100 * avg(p - y) AS bias_pp
     FROM pairs
     WHERE y IS NOT NULL AND cycle IS NOT NULL
-    GROUP BY cell, side, cycle
+    GROUP BY series, side, cycle
 )
 
 SELECT
-    cell,
+    series,
     side,
     count(*) AS cycles,
     first(cycle ORDER BY bias_pp, cycle) AS lowest_cycle,
     min(bias_pp) AS lowest_bias_pp,
     last(cycle ORDER BY bias_pp, cycle) AS highest_cycle,
-    max(bias_pp) AS highest_bias_pp
+    max(bias_pp) AS highest_bias_pp,
+    list({ 'cycle': cycle, 'bias_pp': bias_pp } ORDER BY first_date, cycle) AS in_turn
 FROM by_cycle
-GROUP BY cell, side
+GROUP BY series, side
 HAVING count(*) > 1

@@ -1,60 +1,45 @@
--- One row per cell of `sums`, which has a row per cluster. A cell is a bin that holds pairs.
--- The interval is widened to include Wilson's for the YES rate, and that rate is kept within 0 and 1.
-WITH errors AS (  -- noqa: ST03
-    SELECT
-        *,
-        price - 1e9 * yes AS total,
-        1e18 * weight AS swings
-    FROM sums
-),
-
-means AS (
+-- One row per cell that has resolved pairs and each of `bins`, empty or not: the figures of calibration,
+-- calibration_by_segment and comparison_calibration.
+WITH clusters AS (
     SELECT
         cell,
-        sum(price) / sum(weight) / 1e9 AS mean_p,
+        bin,
+        count(*) AS n,
+        sum(w) AS weight,
+        sum(w * p) AS price,
+        sum(w * y) AS yes
+    FROM pairs
+    GROUP BY cell, bin, cluster
+),
+
+filled AS MATERIALIZED (
+    SELECT
+        cell,
+        bin,
+        CAST(sum(n) AS BIGINT) AS n,
+        count(*) AS events,
+        sum(weight) * sum(weight) / sum(weight * weight) AS effective_events,
+        sum(price) / sum(weight) AS mean_p,
         sum(yes) / sum(weight) AS yes_rate
-    FROM sums
-    GROUP BY cell
+    FROM clusters
+    GROUP BY cell, bin
 ),
 
-bins AS (
-    SELECT
-        means.*,
-        bias.n,
-        bias.events,
-        bias.estimate,
-        bias.lo,
-        bias.hi,
-        pow(t975(1e300), 2) / bias.effective_events AS pull
-    FROM means
-    INNER JOIN cluster_interval('errors') AS bias ON means.cell = bias.cell
-),
-
-wilson AS (
-    SELECT
-        *,
-        (yes_rate + pull / 2) / (1 + pull) AS centre,
-        sqrt(pull * yes_rate * (1 - yes_rate) + pull * pull / 4) / (1 + pull) AS reach
-    FROM bins
-),
-
-rates AS (
-    SELECT
-        *,
-        CASE WHEN events > 1 THEN greatest(least(mean_p - hi / 1e9, centre - reach), 0) END AS yes_rate_lo,
-        CASE WHEN events > 1 THEN least(greatest(mean_p - lo / 1e9, centre + reach), 1) END AS yes_rate_hi
-    FROM wilson
+cells AS (
+    SELECT DISTINCT cell FROM filled
 )
 
 SELECT
-    cell,
-    n,
-    events,
-    mean_p,
-    yes_rate,
-    yes_rate_lo,
-    yes_rate_hi,
-    estimate / 1e7 AS bias_pp,
-    100 * (mean_p - yes_rate_hi) AS bias_lo_pp,
-    100 * (mean_p - yes_rate_lo) AS bias_hi_pp
-FROM rates
+    cells.cell,
+    bins.bin,
+    bins.bin_lo,
+    bins.bin_hi,
+    coalesce(filled.n, 0) AS n,
+    coalesce(filled.events, 0) AS events,
+    filled.effective_events,
+    filled.mean_p,
+    filled.yes_rate,
+    100 * (filled.mean_p - filled.yes_rate) AS bias_pp
+FROM cells
+CROSS JOIN bins
+LEFT JOIN filled ON cells.cell = filled.cell AND bins.bin = filled.bin

@@ -1,41 +1,46 @@
--- One row per cell, event and cluster of `pairs`: every sum that the means and their intervals need.
--- Prices are billionths held in doubles, so equally weighted errors sum exactly.
-WITH terms AS (
+-- One row per cell, cluster and statistic: the six sums from which its interval follows, made in one pass over `terms`.
+-- A cell is one row of a result. A cluster is the independent unit: an event, unless days or a column stand in for it.
+WITH chances AS (
+    SELECT
+        *,
+        least(greatest(p, 0.001), 0.999) AS chance
+    FROM terms
+),
+
+misses AS (
+    SELECT
+        *,
+        w * (y - chance) AS miss,
+        w * w * chance * (1 - chance) AS fair_square
+    FROM chances
+),
+
+side_by_side AS (
     SELECT
         cell,
-        event,
-        cluster,
-        w,
-        y,
-        CAST(p AS DOUBLE) AS p,
-        p - 1e9 * y AS error,
-        sign(p - 500000000) AS side
-    FROM pairs
+        count(*) AS n,
+        sum(w) AS weight,
+        bool_and(cancels) AS cancels,
+        {
+            'total': sum(w * COLUMNS('^of_')['x']),
+            'net': sum(miss * COLUMNS('^of_')['swing']),
+            'gross': sum(abs(miss * COLUMNS('^of_')['swing'])),
+            'observed': sum(miss * miss * COLUMNS('^of_')['swing'] * COLUMNS('^of_')['swing']),
+            'expected': sum(fair_square * COLUMNS('^of_')['swing'] * COLUMNS('^of_')['swing'])
+        }
+    FROM misses
+    GROUP BY cell, cluster
+),
+
+stacked AS (
+    UNPIVOT side_by_side ON COLUMNS('^of_') INTO NAME statistic VALUE sums
 )
 
 SELECT
     cell,
-    event,
-    cluster,
-    count(*) AS n,
-    sum(w) AS weight,
-    sum(w * p) AS price,
-    sum(w * y) AS yes,
-    sum(w * w * p * (1e9 - p)) AS fair,
-    sum(w * side * error) AS overreach,
-    sum(w * side * side) AS sided,
-    sum(w * error * error) AS squared_error,
-    sum(w * (1e9 - 2 * p) * (1e9 - 2 * p)) AS squared_swing,
-    sum(w * ln(1e9 / nullif(1e9 - abs(error), 0))) AS log_loss,
-    sum(CAST(abs(error) = 1e9 AS DOUBLE)) AS certain_misses,
-    -- For samples with too few surprises to show their own variance
-    max(CAST(abs(error) > 5e8 AS DOUBLE)) AS surprises,
-    sum(w * w * error * error) AS fair_observed,
-    pow(sum(w * sqrt(p * (1e9 - p))), 2) AS fair_together,
-    sum(w * w * p * (1e9 - p) * (1e9 - 2 * p) * (1e9 - 2 * p)) AS fair_squared,
-    -- What pending outcomes leave open
-    sum(CASE WHEN y IS NULL THEN w ELSE 0 END) AS open,
-    sum(w * pow(coalesce(error, least(p, 1e9 - p)), 2)) AS least_squared,
-    sum(w * pow(coalesce(error, greatest(p, 1e9 - p)), 2)) AS most_squared
-FROM terms
-GROUP BY cell, event, cluster
+    statistic,
+    n,
+    weight,
+    cancels,
+    unnest(sums)
+FROM stacked

@@ -1,31 +1,31 @@
--- One row per cell of `priced` that has a price for every answer of some event in `covered`.
+-- One row per series that has a price for every answer of some event. Controls are not among `pairs`.
 WITH whole_events AS (
     SELECT
-        priced.cell,
-        count(*) AS answers,
-        (sum(priced.p) - 1e9) / 1e7 AS overround_pp
-    FROM priced
-    INNER JOIN covered ON priced.event = covered.event
-    WHERE priced.source IS NOT NULL
-    GROUP BY priced.cell, priced.event, covered.answers
-    HAVING count(*) = covered.answers
+        series,
+        answers,
+        -- Prices have nine places, so this rounding is exact.
+        round(100 * (sum(p) - 1), 7) AS overround_pp
+    FROM pairs
+    WHERE answers > 0
+    GROUP BY series, event, answers
+    HAVING count(*) = answers
 ),
 
 sizes AS (
     SELECT
-        cell,
+        series,
         count(*) AS questions
-    FROM priced
-    GROUP BY cell
+    FROM pairs
+    GROUP BY series
 )
 
 SELECT
-    whole_events.cell,
+    whole_events.series,
     count(*) AS events,
     sum(whole_events.answers) / sizes.questions AS covered_share,
     avg(whole_events.overround_pp) AS overround_pp,
     min(whole_events.overround_pp) AS overround_min_pp,
     max(whole_events.overround_pp) AS overround_max_pp
 FROM whole_events
-INNER JOIN sizes ON whole_events.cell = sizes.cell
-GROUP BY whole_events.cell, sizes.questions
+INNER JOIN sizes ON whole_events.series = sizes.series
+GROUP BY whole_events.series, sizes.questions

@@ -2,28 +2,32 @@
 
 import numpy as np
 import polars as pl
+from scipy.special import betaincinv
 
 from oddsaudit.schemas.units import CERTAIN
 from oddsaudit.warehouse.connections import sql
-from oddsaudit.warehouse.statistics.calculator import calculate, resolved
-from oddsaudit.warehouse.statistics.sums import CALIBRATION_SUMS, cluster_sums, event_sums, split_cells
+from oddsaudit.warehouse.statistics.calculator import calculate
+from oddsaudit.warehouse.statistics.samples import Sample
 
 
-def calibration_figures(pairs: pl.DataFrame, edges: list[int]) -> pl.DataFrame:
-    """One row for each cell and weighting that has pairs, and each bin, empty or not."""
-    count = len(edges) - 1
-    scored = resolved(pairs.select("cell", "cluster", "event", "p", "y", "volume"))
-    # Bins are closed on the left, and the last also holds 1.
-    bin_of_pair = np.searchsorted(edges[1:-1], scored["p"].to_numpy(), side="right")
-    binned = scored.with_columns(pl.col("cell") * count + pl.Series(bin_of_pair))
-    filled = split_cells(calculate(sql("calibration"), sums=cluster_sums(event_sums(binned, CALIBRATION_SUMS))))
-    filled = filled.with_columns(cell=pl.col("cell") // count, bin=pl.col("cell") % count)
+def calibration_figures(sample: Sample, edges: list[int]) -> pl.DataFrame:
+    """One row for each cell with resolved pairs and each bin, empty or not."""
     shares = np.array(edges) / CERTAIN
-    bins = pl.DataFrame({"bin": range(count), "bin_lo": shares[:-1], "bin_hi": shares[1:]})
-    return (
-        filled.select("cell", "weighting")
-        .unique()
-        .join(bins, how="cross")
-        .join(filled, on=["cell", "weighting", "bin"], how="left")
-        .with_columns(pl.col("n", "events").fill_null(0))
+    bins = pl.DataFrame({"bin_lo": shares[:-1], "bin_hi": shares[1:]}).with_row_index("bin")
+    pairs = sample.pairs.select("cell", "event", "cluster", "p", "y", "volume").drop_nulls("y")
+    # Bins are closed on the left, and the last also holds 1.
+    pairs = pairs.with_columns(bin=np.searchsorted(shares[1:-1], pairs["p"].to_numpy(), "right").astype(np.uint32))
+    figures = calculate(sql("calibration"), pairs=pairs.with_columns(w=sample.weights(pairs, "bin")), bins=bins)
+
+    # Clopper and Pearson's interval, with the effective events as the trials. DuckDB has no beta quantile.
+    trials, rate = figures["effective_events"].to_numpy(), figures["yes_rate"].to_numpy()
+    yes, no = trials * rate, trials * (1 - rate)
+    low = np.where(yes <= 1e-9, 0, betaincinv(np.maximum(yes, 1e-9), no + 1, 0.025))
+    high = np.where(no <= 1e-9, 1, betaincinv(yes + 1, np.maximum(no, 1e-9), 0.975))
+    figures = figures.with_columns(
+        yes_rate_lo=pl.Series(low, nan_to_null=True), yes_rate_hi=pl.Series(high, nan_to_null=True)
+    ).with_columns(
+        bias_lo_pp=100 * (pl.col("mean_p") - pl.col("yes_rate_hi")),
+        bias_hi_pp=100 * (pl.col("mean_p") - pl.col("yes_rate_lo")),
     )
+    return sample.keyed(figures)

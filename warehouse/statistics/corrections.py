@@ -1,82 +1,115 @@
-"""Corrections, fitted on the past and tested on what came after."""
+"""Corrections, fitted on the past and tested on what came after, for many series at once."""
 
 import numpy as np
 import polars as pl
 
 from oddsaudit.schemas.columns import INSTANT
-from oddsaudit.schemas.units import CERTAIN
-from oddsaudit.warehouse.statistics.calculator import resolved
 from oddsaudit.warehouse.statistics.fits import Isotonic, Logistic, Tally
-from oddsaudit.warehouse.statistics.paired import paired_figures
+from oddsaudit.warehouse.statistics.means import DIFFERENCE, paired_figures
+from oddsaudit.warehouse.statistics.samples import Sample, ordered_by
+from oddsaudit.warehouse.statistics.verdicts import RESOLVED, with_verdict
 
-METHODS = {"logistic": Logistic.fit, "isotonic": Isotonic.fit}
+METHODS = ("logistic", "isotonic")
 FOLDS = 4
 EVENTS_TO_FIT_ON = 30
 GRID = np.arange(101) / 100
+COUNTS = ("n", "events", "folds")
 
 
-def correction_figures(rows: pl.DataFrame, cell: int) -> dict[str, list[pl.DataFrame]]:
-    """The rows of `recalibration` and `recalibration_map` for one series.
+def correction_figures(rows: pl.DataFrame, labels: pl.DataFrame) -> dict[str, pl.DataFrame]:
+    """The rows of `recalibration` and `recalibration_map`, for the series of `labels`.
 
-    `rows` are all of its ledger rows that are due, whatever their status, so that no outcome can move a fold. They have
-    `event`, `cluster`, `cutoff`, `known_at` (when both due and resolved), `status`, `p`, and `y` where scored.
+    `rows` are all their ledger rows that are due, whatever their status, so that no outcome can move a fold. They are
+    like a sample's pairs, with `series`, `cutoff`, `known_at` (when both due and resolved), and no `p` unless priced.
     """
-    rows = rows.drop_nulls("cutoff").with_columns(begins=pl.col("cutoff").min().over("event"))
-    priced = rows.filter(pl.col("y").is_not_null() | (pl.col("status") == "pending"))
-    pairs = resolved(priced)
-    starts = _fold_starts(rows["begins"], pairs)
-    has_later_data = False
-    tested: dict[str, list[pl.DataFrame]] = {method: [] for method in METHODS}
-    maps = []
+    rows = rows.drop_nulls("cutoff").with_columns(begins=pl.col("cutoff").min().over("series", "event"))
+    priced = rows.drop_nulls("p").with_columns(usable=pl.max_horizontal("known_at", "begins"))
+    results = labels.join(pl.DataFrame({"method": METHODS}), how="cross")
+    folds, later = _folds(rows, priced) if len(priced) else (priced, priced)
+    if later.is_empty():
+        return {"recalibration": results.with_columns(folds=0, has_later_data=False)}
 
-    def chart(method: str, fold: int, before: int | None, correct: Isotonic | Logistic) -> None:
-        frame = pl.DataFrame({"cell": cell, "method": method, "fold": fold, "p": GRID, "corrected": correct(GRID)})
-        maps.append(frame.with_columns(fitted_before=pl.lit(before, pl.Int64).cast(INSTANT)))
+    # The last map of each series is fitted on every pair, and is not tested.
+    maps = pl.concat([folds, folds.select("series").unique(maintain_order=True)], how="diagonal").with_row_index("cell")
+    past = priced.filter(RESOLVED).select("series", "usable", "p", "y").join(maps, on="series", maintain_order="left")
+    past = past.filter(pl.col("start").is_null() | (pl.col("usable") < pl.col("start")))
+    tally = Tally.of(past.with_columns(w=1.0), len(maps))
+    samples, charts, counts = [], [], []
+    for method, correct in zip(METHODS, (Logistic.fit(tally), Isotonic.fit(tally)), strict=True):
+        tested = later.filter(pl.Series(correct.exists).gather(later["fold"]))
+        samples.append(Sample.of(_corrected(tested, correct), ["series"]))
+        samples[-1] = Sample(samples[-1].cells.with_columns(method=pl.lit(method)), samples[-1].pairs)
+        was_tested = pl.col("series").is_in(tested.filter(RESOLVED)["series"].unique().implode())
+        fitted = maps.filter(pl.Series(correct.exists), pl.col("start").is_not_null() | was_tested)
+        charts.append(_chart(fitted, correct).with_columns(method=pl.lit(method)))
+        counts.append(fitted.group_by("series").agg(folds=pl.col("start").count(), method=pl.lit(method)))
 
-    for start, end in zip(starts, [*starts[1:], 2**62], strict=False):
-        past = pairs.filter(pl.col("known_at") < start, pl.col("begins") < start)
-        later = priced.filter(pl.col("begins").is_between(start, end, "left"))
-        if later.is_empty() or past["event"].n_unique() < EVENTS_TO_FIT_ON:
-            continue
-        has_later_data |= later["y"].count() > 0
-        tally = Tally.of(past)
-        for method, fit in METHODS.items():
-            if correct := fit(tally):
-                corrected = correct(later["p"].to_numpy() / CERTAIN) * CERTAIN
-                tested[method].append(later.select("cluster", "y", p_a=corrected, p_b="p"))
-                chart(method, len(tested[method]), start, correct)
-
-    results, everything = [], Tally.of(pairs)
-    for method, folds in tested.items():
-        result = pl.DataFrame({"n": 0, "events": 0, "verdict": "cannot_tell" if has_later_data else "no_later_data"})
-        if any(fold["y"].count() for fold in folds):
-            result = _judged(pl.concat(folds))
-            if correct := METHODS[method](everything):
-                chart(method, 0, None, correct)
-        results.append(result.with_columns(cell=cell, method=pl.lit(method), folds=len(folds)))
-    return {"recalibration": results, "recalibration_map": maps}
+    figures = paired_figures(Sample.stacked(samples).labelled(labels, "series"))
+    results = (
+        results.join(figures.drop(set(labels.columns) - {"series"}), on=["series", "method"], how="left")
+        .join(pl.concat(counts), on=["series", "method"], how="left")
+        .with_columns(has_later_data=pl.col("series").is_in(later.filter(RESOLVED)["series"].unique().implode()))
+    )
+    return {"recalibration": results, "recalibration_map": pl.concat(charts).join(labels, on="series")}
 
 
-def _fold_starts(begins: pl.Series, pairs: pl.DataFrame) -> list[int]:
-    """Where each fifth of the rows begins. If those are all too early to fit on, the first cutoff that is not."""
-    if begins.is_empty():
-        return []
-    begins = begins.sort()
-    starts = sorted({begins[len(begins) * fold // (FOLDS + 1)] for fold in range(1, FOLDS + 1)})
-    if pairs["event"].filter(pairs["known_at"] < starts[-1]).n_unique() >= EVENTS_TO_FIT_ON:
-        return starts
-    known = pairs.group_by("event").agg(pl.col("known_at").min())["known_at"].drop_nulls().sort()
-    return begins.filter(begins > known[EVENTS_TO_FIT_ON - 1])[:1].to_list() if len(known) >= EVENTS_TO_FIT_ON else []
+def _folds(rows: pl.DataFrame, priced: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Each fold's `series` and `start`, and the priced rows that are tested, with their `fold`.
+
+    Folds start where each fifth of the rows begins. If those are all too early to fit on, one starts at the first
+    cutoff that is not.
+    """
+    usable = priced.filter(RESOLVED).group_by("series", "event").agg(pl.min("usable"))
+    ready = usable.group_by("series").agg(ready=pl.col("usable").sort().get(EVENTS_TO_FIT_ON - 1, null_on_oob=True))
+    begins, is_ready = pl.col("begins"), pl.col("begins") > pl.col("ready")
+    fifths = pl.len().cast(pl.Int64) * pl.int_range(1, FOLDS + 1) // (FOLDS + 1)
+    folds = (
+        rows.select("series", "begins")
+        .join(ready.drop_nulls(), on="series")
+        .group_by("series", "ready")
+        .agg(start=begins.sort().gather(fifths), earliest=begins.filter(is_ready).min())
+        .with_columns(latest=pl.col("start").list.max())
+        .explode("start")
+        .with_columns(start=pl.when(pl.col("latest") > pl.col("ready")).then("start").otherwise("earliest"))
+        .filter(pl.col("start") > pl.col("ready"))
+        .select("series", "start")
+        .unique()
+        .sort("series", "start")
+    )
+    events = priced.select("series", "begins").unique().sort("begins")
+    starts = folds.sort("start")
+    events = events.join_asof(starts, left_on="begins", right_on="start", by="series", check_sortedness=False)
+    folds = folds.join(events, on=["series", "start"], how="semi", maintain_order="left")
+    events = events.join(folds.with_row_index("fold"), on=["series", "start"])
+    later = priced.join(events, on=["series", "begins"], maintain_order="left")
+    return folds, ordered_by(later, later["series"])
 
 
-def _judged(paired: pl.DataFrame) -> pl.DataFrame:
-    names = {
-        "brier_a": "brier_after",
-        "brier_b": "brier_before",
-        "bias_a_pp": "bias_after_pp",
-        "bias_b_pp": "bias_before_pp",
-    }
-    figures = paired_figures(paired.with_columns(cell=0, gap=pl.lit(None, pl.Int64))).rename(names)
+def _corrected(pairs: pl.DataFrame, correct: Isotonic | Logistic) -> pl.DataFrame:
+    """Each corrected price against the one quoted, and the same for the midpoints."""
+    fold = pairs["fold"].to_numpy().astype(np.intp)
+    p, mid = (pl.Series(correct(fold, pairs[name].to_numpy()), nan_to_null=True) for name in ("p", "mid"))
+    return pairs.with_columns(p=p, mid=mid, rival="p", rival_mid="mid", gap_hours=pl.lit(None, pl.Float64))
+
+
+def _chart(maps: pl.DataFrame, correct: Isotonic | Logistic) -> pl.DataFrame:
+    is_tested = pl.col("start").is_not_null()
+    points = maps.with_columns(
+        fold=pl.when(is_tested).then(is_tested.cum_sum().over("series")).otherwise(0),
+        fitted_before=pl.col("start").cast(INSTANT),
+    ).join(pl.DataFrame({"p": GRID}), how="cross")
+    return points.with_columns(corrected=correct(points["cell"].to_numpy().astype(np.intp), points["p"].to_numpy()))
+
+
+def with_correction_verdicts(figures: pl.DataFrame, family: list[str]) -> pl.DataFrame:
+    verdict = pl.lit("cannot_tell")
+    if "difference_test" in figures.columns:
+        names = {"brier_a": "brier_after", "brier_b": "brier_before"}
+        names |= {"bias_a_pp": "bias_after_pp", "bias_b_pp": "bias_before_pp"}
+        figures = with_verdict(figures, DIFFERENCE, family, ["series", "method"]).rename(names)
+        words = {"better": "helps", "worse": "hurts", "in_doubt": "in_doubt"}
+        verdict = pl.col("verdict").replace_strict(words, default="cannot_tell")
     return figures.with_columns(
-        pl.col("verdict").replace_strict({"better": "helps", "worse": "hurts"}, default="cannot_tell")
+        (pl.col(name).fill_null(0) if name in figures.columns else pl.lit(0).alias(name) for name in COUNTS),
+        verdict=pl.when("has_later_data").then(verdict).otherwise(pl.lit("no_later_data")),
     )

@@ -1,101 +1,82 @@
 """Calibration without bins: the isotonic curve with its split of the score (CORP), and the logistic slope."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import polars as pl
-from scipy.special import logit, stdtrit, xlogy
+from scipy.special import stdtrit, xlogy
 
-from oddsaudit.schemas.units import CERTAIN
-from oddsaudit.warehouse.statistics.calculator import resolved, weigh, weightings_of
+from oddsaudit.schemas.verdicts import CONFIDENCE_VERDICTS
+from oddsaudit.warehouse.connections import sql
+from oddsaudit.warehouse.statistics.calculator import calculate
 from oddsaudit.warehouse.statistics.fits import Floats, Isotonic, Logistic, Tally
-
-Row = dict[str, float | int | str | None]
-
-
-def weighted_cells(pairs: pl.DataFrame) -> Iterator[tuple[Row, pl.DataFrame]]:
-    scored = resolved(pairs.select("cell", "cluster", "event", "p", "y", "volume"))
-    for weighting in weightings_of(scored):
-        for (cell,), rows in weigh(scored, weighting).group_by("cell", maintain_order=True):
-            yield {"cell": cell, "weighting": weighting}, rows
+from oddsaudit.warehouse.statistics.samples import Sample
+from oddsaudit.warehouse.statistics.verdicts import Statistic, examine
 
 
-def decomposition(tally: Tally, curve: Isotonic) -> Row:
-    total = tally.weight.sum()
-    rate = tally.yes.sum() / total
+def tally_of(sample: Sample) -> Tally:
+    return Tally.of(sample.weighted, len(sample.cells))
 
-    def brier(p: Floats, weight: Floats, yes: Floats) -> float:
-        return float((yes * (1 - p) ** 2 + (weight - yes) * p**2).sum() / total)
 
-    def log_loss(p: Floats, weight: Floats, yes: Floats) -> float:
-        return float(-(xlogy(yes, p) + xlogy(weight - yes, 1 - p)).sum() / total) + 0.0
+def _squared_errors(tally: Tally) -> Floats:
+    return tally.by_cell(tally.yes * (1 - tally.p) ** 2 + (tally.weight - tally.yes) * tally.p**2)
 
-    row: Row = {"n": int(tally.n.sum())}
-    for name, prefix, score in (("brier", "", brier), ("log_loss", "log_", log_loss)):
-        quoted = score(tally.p, tally.weight, tally.yes)
-        recalibrated = score(curve.yes_rate, curve.weight, curve.weight * curve.yes_rate)
-        constant = score(np.array([rate]), np.array([total]), np.array([total * rate]))
-        row |= {
+
+def _log_losses(tally: Tally) -> Floats:
+    return tally.by_cell(-xlogy(tally.yes, tally.p) - xlogy(tally.weight - tally.yes, 1 - tally.p))
+
+
+def decomposition_figures(sample: Sample, tally: Tally, curve: Isotonic) -> pl.DataFrame:
+    """One row for each cell with resolved pairs."""
+    n, weight, yes = map(tally.by_cell, (tally.n, tally.weight, tally.yes))
+    cell = np.flatnonzero(n)
+    base_rate = Tally(tally.cells, cell, yes[cell] / weight[cell], n[cell], weight[cell], yes[cell])
+    columns = {"cell": cell, "n": n[cell]}
+    for name, prefix, score in (("brier", "", _squared_errors), ("log_loss", "log_", _log_losses)):
+        quoted, recalibrated, constant = (score(one)[cell] / weight[cell] for one in (tally, curve.steps, base_rate))
+        columns |= {
             name: quoted,
-            f"{prefix}miscalibration": max(quoted - recalibrated, 0.0),
-            f"{prefix}discrimination": max(constant - recalibrated, 0.0),
+            f"{prefix}miscalibration": np.maximum(quoted - recalibrated, 0),
+            f"{prefix}discrimination": np.maximum(constant - recalibrated, 0),
             f"{prefix}uncertainty": constant,
         }
-    return row
+    return sample.keyed(pl.DataFrame(columns))
 
 
-def slope(rows: pl.DataFrame, tally: Tally) -> Row:
-    """The logistic fit, with a leave-one-event-out interval that is never narrower than for independent pairs."""
-    inside = rows.filter(pl.col("p").is_between(0, CERTAIN, "none"))
-    cluster = inside["cluster"].to_numpy()
-    present = np.bincount(cluster) > 0
-    row: Row = {"n": len(inside), "events": int(present.sum()), "certain": len(rows) - len(inside)}
-    if (fit := Logistic.fit(tally)) is None:
-        return row
-    row |= {"intercept": fit.intercept, "slope": fit.slope}
+def curve_figures(sample: Sample, curve: Isotonic) -> pl.DataFrame:
+    """One row for each step of each cell's curve."""
+    steps = curve.steps
+    columns = {"cell": steps.cell, "p_lo": curve.p_lo, "p_hi": curve.p_hi, "n": steps.n, "yes_rate": steps.p}
+    return sample.keyed(pl.DataFrame(columns))
 
-    p, w = inside["p"].to_numpy() / CERTAIN, inside["w"].to_numpy() / inside["w"].to_numpy().mean()
-    x, rate = logit(p), fit(p)
-    miss, spread = w * (inside["y"].to_numpy() - rate), w * rate * (1 - rate)
-    weight, score0, score1, *own = (
-        np.bincount(cluster, values)[present] for values in (w, miss, miss * x, spread, spread * x, spread * x * x)
+
+def _slopes(sample: Sample, tally: Tally | None = None) -> pl.DataFrame:
+    tally = tally or tally_of(sample)
+    line = Logistic.fit(tally)
+    columns = {"intercept": line.intercept, "slope": line.slope, "pairs": tally.by_cell(tally.n)}
+    fits = pl.DataFrame(columns, nan_to_null=True).with_row_index("cell").filter(pl.col("pairs") > 0)
+    figures = fits.join(calculate(sql("calibration_slope"), pairs=sample.weighted, fits=fits), on="cell", how="left")
+    figures = figures.with_columns(
+        pl.col("n", "events", "effective_events").fill_null(0),
+        pl.when(pl.col("slope").is_not_null()).then(pl.col("intercept_se", "slope_se")),
     )
-    # One Newton step from the full fit stands for the fit without each event.
-    rest00, rest01, rest11 = (part.sum() - part for part in own)
-    determinant = rest00 * rest11 - rest01**2
-    if len(weight) < 3 or (determinant <= 1e-9 * rest00 * rest11).any():
-        return row
-    shifts = np.array([rest11 * score0 - rest01 * score1, rest00 * score1 - rest01 * score0]) / determinant
-    jackknife = (len(weight) - 1) / len(weight) * (shifts**2).sum(axis=1)
-
-    def moments(values: Floats) -> Floats:
-        return np.array([[values.sum(), (values * x).sum()], [(values * x).sum(), (values * x * x).sum()]])
-
-    bread = np.linalg.inv(moments(spread))
-    independent = np.diag(bread @ moments(w * spread) @ bread)
-    variance = np.maximum(jackknife, independent)
-    # With rare outcomes the variance rests on the few events that had a YES. Satterthwaite's rule counts those.
-    with np.errstate(divide="ignore"):
-        contributing = variance**2 / np.square(shifts**2).sum(axis=1)
-    freedom = np.minimum(contributing, weight.sum() ** 2 / (weight**2).sum() - 2).clip(min=1)
-    reaches = stdtrit(freedom, 0.975) * np.sqrt(variance)
-    for name, estimate, reach in zip(("intercept", "slope"), (fit.intercept, fit.slope), reaches, strict=True):
-        row |= {f"{name}_lo": estimate - reach, f"{name}_hi": estimate + reach}
-    return row
+    for name in ("intercept", "slope"):
+        reach = pl.col(f"{name}_se") * pl.Series(stdtrit(figures[f"{name}_freedom"].to_numpy(), 0.975))
+        figures = figures.with_columns(**{f"{name}_lo": pl.col(name) - reach, f"{name}_hi": pl.col(name) + reach})
+    return figures.with_columns(
+        certain=pl.col("pairs") - pl.col("n"), t=(1 - pl.col("slope")) / pl.col("slope_se"), freedom="slope_freedom"
+    )
 
 
-def curve_figures(pairs: pl.DataFrame, with_slopes: bool = True) -> dict[str, list[pl.DataFrame]]:
-    """The rows of `decomposition`, `reliability_curve` and `calibration_slope`, by cell and weighting."""
-    splits, steps, slopes = [], [], []
-    for key, rows in weighted_cells(pairs):
-        tally = Tally.of(rows)
-        curve = Isotonic.fit(tally)
-        splits.append(key | decomposition(tally, curve))
-        if with_slopes:
-            steps.append(pl.DataFrame(key | {name: getattr(curve, name) for name in ("p_lo", "p_hi", "n", "yes_rate")}))
-            slopes.append(key | slope(rows, tally))
-    return {"decomposition": _frames(splits), "reliability_curve": steps, "calibration_slope": _frames(slopes)}
+def _flattens() -> pl.Expr:
+    """A YES flattens the line where its price is below the one about which the line turns."""
+    p = pl.col("p").clip(1e-9, 1 - 1e-9)
+    x, information = (p / (1 - p)).log(), p * (1 - p)
+    return x.round(6) < ((x * information).sum() / information.sum()).round(6).over("cell")
 
 
-def _frames(rows: list[Row]) -> list[pl.DataFrame]:
-    return [pl.DataFrame(rows, infer_schema_length=None)] if rows else []
+SLOPE = Statistic("slope", CONFIDENCE_VERDICTS, _slopes, _flattens())
+
+
+def slope_figures(sample: Sample, tally: Tally) -> pl.DataFrame:
+    """One row for each cell with resolved pairs. `with_verdict` completes it."""
+    figures = _slopes(sample, tally)
+    return sample.keyed(figures.with_columns(examine(sample, SLOPE, figures)))

@@ -1,0 +1,116 @@
+"""Findings on who was more accurate, always on shared questions, and on corrections."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from oddsaudit.report import words
+from oddsaudit.report.findings.telling import (
+    MOST_OF_A_KIND,
+    Finding,
+    Telling,
+    caveat,
+    period,
+    strongest,
+)
+from oddsaudit.report.words import Row
+
+GAP = pl.col("brier_diff")
+LARGEST_FEW = 6  # more forecasters are a field
+
+
+def _winner_first(rows: pl.DataFrame) -> pl.DataFrame:
+    """Paired rows turned so that `forecaster` is the one that scored better, and `rival` the other."""
+
+    def turned(first: str, second: str, sign: int = 1) -> pl.Expr:
+        return pl.when(GAP <= 0).then(first).otherwise(-pl.col(second) if sign < 0 else pl.col(second))
+
+    return rows.with_columns(
+        forecaster=turned("forecaster_a", "forecaster_b"),
+        rival=turned("forecaster_b", "forecaster_a"),
+        brier=turned("brier_a", "brier_b"),
+        brier_rival=turned("brier_b", "brier_a"),
+        brier_diff=-GAP.abs(),
+        brier_diff_lo=turned("brier_diff_lo", "brier_diff_hi", -1),
+        brier_diff_hi=turned("brier_diff_hi", "brier_diff_lo", -1),
+        verdict=pl.col("verdict").replace("worse", "better"),
+    )
+
+
+def _duel(telling: Telling, row: Row, rival: str) -> str:
+    who = words.named(row["forecaster"])
+    scores = [words.number(row[name]) for name in ("brier", "brier_rival")]
+    when = "" if row["horizon"] == telling.horizon else f", {words.when(row['horizon'])}"
+    shared = f"on the same {words.counted(row['n'], 'question')}{when}"
+    if scores[0] == scores[1] and row["verdict"] in ("not_detected", "too_few_events"):
+        return f"{period(row)}, {who} and {rival} were equally accurate {shared}, with a Brier score of {scores[0]}."
+    opening = f"{who} is" if row["is_claim"] else f"{period(row)}, {who} was"
+    return (
+        f"{opening} more accurate than {rival}: {shared}, its Brier score (lower is better) was "
+        f"{scores[0]} against {scores[1]}{caveat(row)}"
+    )
+
+
+def _between_forecasters(telling: Telling) -> pl.DataFrame:
+    """Each two once: at the lead horizon, or else at the last that they share."""
+    if (rows := telling.leading("comparison", at_any_horizon=True)).is_empty():
+        return rows
+    controls = list(telling.study.controls)
+    rows = rows.filter(~pl.col("forecaster_a").is_in(controls), ~pl.col("forecaster_b").is_in(controls))
+    rows = rows.sort(pl.col("horizon") != telling.horizon, -pl.col("n"), -pl.col("series").cast(pl.Int64), "comparison")
+    couple = pl.struct(a=pl.min_horizontal("^forecaster_[ab]$"), b=pl.max_horizontal("^forecaster_[ab]$"))
+    return rows.filter(couple.is_first_distinct()).sort("first", "second")
+
+
+def _field(telling: Telling) -> Finding:
+    ranked = telling.headline.sort("brier", maintain_order=True)
+    best, worst = ranked.row(0, named=True), ranked.row(-1, named=True)
+    text = (
+        f"Of {len(ranked):,} forecasters, the best Brier score (lower is better) was {words.number(best['brier'])}, by "
+        f"{words.named(best['forecaster'])}, and the worst {words.number(worst['brier'])}, but each is scored on its "
+        "own questions, and the best of many is partly lucky."
+    )
+    return telling.finding("field", text, best | {"verdict": None, "doubt": None}, "brier")
+
+
+def comparisons(telling: Telling) -> Iterator[Finding]:
+    is_field = len(telling.headline) > LARGEST_FEW
+    if is_field:
+        yield _field(telling)
+    if (rows := _between_forecasters(telling)).is_empty():
+        return
+    rows = _winner_first(telling.with_claims(rows))
+    # In a field, the widest gaps that chance could explain would tell nothing.
+    if is_field and not telling.study.comparisons:
+        rows = rows.filter(verdict="better")
+    for row in strongest(rows, GAP):
+        yield telling.finding("comparison", _duel(telling, row, words.named(row["rival"])), row, "brier_diff")
+
+
+def skill(telling: Telling) -> Iterator[Finding]:
+    """Against the study's first control, where there is no other forecaster to compare with."""
+    if (rows := telling.leading("skill")).is_empty() or len(_between_forecasters(telling)):
+        return
+    control = next(name for name in telling.study.controls if name in rows["control"])
+    names = {"forecaster": "forecaster_a", "control": "forecaster_b", "brier": "brier_a", "brier_control": "brier_b"}
+    rows = _winner_first(telling.with_claims(rows.filter(control=control)).rename(names))
+    for row in strongest(rows, GAP):
+        rival = ("the control " if row["rival"] == control else "") + words.named(row["rival"])
+        yield telling.finding("skill", _duel(telling, row, rival), row, "brier_diff")
+
+
+def corrections(telling: Telling) -> Iterator[Finding]:
+    rows = telling.leading("recalibration")
+    if rows.is_empty() or (rows := rows.filter(verdict="helps")).is_empty():
+        return
+    rows = telling.with_claims(rows).sort(~pl.col("is_claim"), GAP, maintain_order=True)
+    for row in rows.unique("forecaster", keep="first", maintain_order=True).head(MOST_OF_A_KIND).to_dicts():
+        who = words.named(row["forecaster"])
+        opening = (
+            f"The prices of {who} can be improved: a correction" if row["is_claim"] else f"For {who}, a correction"
+        )
+        text = (
+            f"{opening} learned from earlier questions cut the Brier score of later ones from "
+            f"{words.number(row['brier_before'])} to {words.number(row['brier_after'])}{caveat(row)}"
+        )
+        yield telling.finding("correction", text, row, "brier_diff")

@@ -1,0 +1,167 @@
+"""Findings on which way prices lean: overall, by side, by cycle and by segment, and towards the extremes."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import polars as pl
+
+from oddsaudit.report import words
+from oddsaudit.report.findings.telling import (
+    MOST_OF_A_KIND,
+    STANDS_OUT,
+    Finding,
+    Telling,
+    caveat,
+    likely,
+    period,
+    strongest,
+)
+from oddsaudit.report.words import Row
+from oddsaudit.schemas.verdicts import FEWEST_EVENTS, MOSTLY_COVERED
+from oddsaudit.transforms.groups import BLANK
+
+BIAS = pl.col("bias_pp")
+SMALLEST_TOLD = 0.05  # points: anything less prints as 0.0
+NOTABLE_POINTS = 2  # pending outcomes that could move a bias this far are told beside it
+
+
+def _lean(points: float) -> str:
+    if abs(points) < SMALLEST_TOLD:
+        return "neither too high nor too low"
+    return f"{words.number(abs(points), 1)} points too {'high' if points > 0 else 'low'}"
+
+
+def _priced(row: Row, what: str, where: str = "") -> str:
+    who, size = words.named(row["forecaster"]), _lean(row["bias_pp"])
+    opening = f"{who} prices" if row["is_claim"] else f"{period(row)}, {who} priced"
+    told = f"{opening} {what} {size} on average{where}{likely(row, 'bias_pp', 1, -1 if row['bias_pp'] < 0 else 1)}"
+    told += "." if abs(row["bias_pp"]) < SMALLEST_TOLD else caveat(row)
+    if row["bias_max_pp"] - row["bias_min_pp"] < NOTABLE_POINTS:
+        return told
+    ends = f"from {_lean(row['bias_min_pp'])} to {_lean(row['bias_max_pp'])}"
+    return f"{told} The {words.counted(row['pending'], 'pending question')} could leave it anywhere {ends}."
+
+
+def overall(telling: Telling) -> Iterator[Finding]:
+    rows = telling.with_claims(telling.headline)
+    covering, rows = rows.filter(verdict="overround"), rows.filter(pl.col("verdict") != "overround")
+    if "bias_across_cycles" in telling.figures:  # there, too few cycles is told with the cycles
+        rows = rows.filter((pl.col("verdict") != "too_few_events") | telling.leading("bias_across_cycles").is_empty())
+    is_field = len(rows) > MOST_OF_A_KIND
+    for row in strongest(rows.filter(STANDS_OUT) if is_field else rows, BIAS):
+        yield telling.finding("bias", _priced(row, "YES"), row, "bias_pp")
+    if is_field:
+        claims = int(rows["is_claim"].sum())
+        shown = f"{claims:,} {'is' if claims == 1 else 'are'}" if claims else "none is"
+        yield telling.finding("bias", f"Of {len(rows):,} forecasters, {shown} shown to price YES too high or too low.")
+    if len(covering):
+        text = (
+            f"For {words.listed(covering['forecaster'].to_list())}, the questions cover every answer, so overall bias "
+            "shows only how far the prices add up to more than 100%."
+        )
+        yield telling.finding("bias", text, {"verdict": "overround"})
+
+
+def _main_sides(rows: pl.DataFrame, side: str, size: str) -> pl.DataFrame:
+    """Each forecaster's row for the side that has most in all: two sides only mirror each other."""
+    rows = rows.filter(pl.col(side) != BLANK).sort(-pl.col(size).sum().over(side), side, maintain_order=True)
+    return rows.unique("forecaster", keep="first", maintain_order=True)
+
+
+def across_cycles(telling: Telling) -> Iterator[Finding]:
+    if (rows := telling.leading("bias_across_cycles")).is_empty():
+        return
+    rows = _main_sides(rows, "side", "cycles").sort("cycles", descending=True, maintain_order=True)
+    for row in rows.head(MOST_OF_A_KIND).to_dicts():
+        signs = [cycle["bias_pp"] > 0 for cycle in row["in_turn"] if abs(cycle["bias_pp"]) >= SMALLEST_TOLD]
+        changes = sum(before != after for before, after in pairwise(signs))
+        course = "kept to one side" if not changes else "changed sides"
+        if changes > 1:
+            course += " every time" if changes == row["cycles"] - 1 else f" {changes} times"
+        turns = ", then ".join(f"{_lean(cycle['bias_pp'])} in {cycle['cycle']}" for cycle in row["in_turn"][-6:])
+        text = f"The lean of {words.named(row['forecaster'])} {course}: it priced the {row['side']} side {turns}."
+        yield telling.finding(
+            "cycles", text, {"forecaster": row["forecaster"], "split": "side", "segment": row["side"]}
+        )
+    if len(rows) and (most := rows["cycles"][0]) < FEWEST_EVENTS:
+        text = f"Each cycle is one swing, and no forecaster has more than {most}: too few to show a lasting lean."
+        yield telling.finding("cycles", text, {"verdict": "too_few_events"})
+
+
+def _told_by_side(telling: Telling) -> pl.DataFrame:
+    """Where the questions cover every answer, the lean to one side stands in for the overall bias."""
+    if (rows := telling.leading("bias_by_segment")).is_empty():
+        return rows
+    covering = telling.headline.filter(pl.col("covered_share") > MOSTLY_COVERED)["series"]
+    rows = rows.filter(pl.col("series").is_in(covering.implode()), split="side")
+    if len(cycles := telling.leading("bias_across_cycles")):
+        rows = rows.join(cycles, on="series", how="anti", maintain_order="left")
+    return _main_sides(telling.with_claims(rows), "segment", "n")
+
+
+def sides(telling: Telling) -> Iterator[Finding]:
+    if len(rows := _told_by_side(telling)):
+        for row in strongest(rows, BIAS):
+            yield telling.finding("side", _priced(row, f"the {row['segment']} side"), row, "bias_pp")
+
+
+def segments(telling: Telling) -> Iterator[Finding]:
+    """Those that stand out in a way that neither the overall bias, the sides nor the cycles convey."""
+    if (rows := telling.leading("bias_by_segment")).is_empty():
+        return
+    whole = telling.headline.select("series", whole_bias="bias_pp")
+    rows = telling.with_claims(rows).join(whole, on="series", maintain_order="left")
+    rows = rows.filter(STANDS_OUT, ~pl.col("whole_bias").is_between("bias_lo_pp", "bias_hi_pp"))
+    rows = rows.filter(pl.col("doubt").ne_missing("many_looks"))
+    rows = rows.join(_told_by_side(telling), on=["series", "look"], how="anti", maintain_order="left")
+    if len(telling.leading("bias_across_cycles")):
+        rows = rows.filter(
+            pl.col("is_claim") | ~pl.col("split").is_in(["side", "cycle", "cycle | side", "side | cycle"])
+        )
+    rows = rows.sort("is_claim", descending=True, maintain_order=True)
+    for row in strongest(rows.unique(["series", "look"], keep="first", maintain_order=True), BIAS):
+        yield telling.finding("segment", _priced(row, "YES", f" for {words.segment(row)}"), row, "bias_pp")
+
+
+def confidence(telling: Telling) -> Iterator[Finding]:
+    """Overconfidence, and the slope where it shows more."""
+    own = {name: f"overconfidence_{name}" for name in ("verdict", "doubt", "is_firm")}
+    rows = telling.with_claims(telling.headline.with_columns(**own))
+    told = strongest(rows.filter(STANDS_OUT), pl.col("overconfidence_pp"))
+    for row in told:
+        sign = -1 if row["overconfidence_pp"] < 0 else 1
+        evidence = (
+            f"its favourites {'win' if row['is_claim'] else 'won'} {words.number(sign * row['overconfidence_pp'], 1)} "
+            f"points {'less' if sign > 0 else 'more'} often than priced{likely(row, 'overconfidence_pp', 1, sign)}"
+        )
+        yield telling.finding("overconfidence", _sure(row, sign > 0, evidence), row, "overconfidence_pp")
+
+    dates = telling.headline.select("series", "first_date", "last_date")
+    slopes = telling.with_claims(telling.leading("calibration_slope").join(dates, on="series", maintain_order="left"))
+    claimed = rows.filter("is_claim")["series"].implode()
+    is_news = pl.when("is_claim").then(~pl.col("series").is_in(claimed))
+    is_news = is_news.otherwise(STANDS_OUT & ~pl.col("series").is_in(rows.filter(STANDS_OUT)["series"].implode()))
+    for row in strongest(slopes.filter(is_news), pl.col("slope") - 1):
+        evidence = (
+            f"where right prices have a calibration slope of 1, it {'has' if row['is_claim'] else 'had'} "
+            f"{words.number(row['slope'], 2)}{likely(row, 'slope', 2)}"
+        )
+        yield telling.finding("slope", _sure(row, row["slope"] < 1, evidence), row, "slope")
+
+
+def _sure(row: Row, is_extreme: bool, evidence: str) -> str:
+    who, manner = words.named(row["forecaster"]), "overconfident" if is_extreme else "too timid"
+    opening = f"{who} is" if row["is_claim"] else f"{period(row)}, {who} was"
+    return f"{opening} {manner}: {evidence}{caveat(row)}"
+
+
+def alarms(telling: Telling) -> Iterator[Finding]:
+    if "monitor" not in telling.figures:
+        return
+    rows = telling.figures["monitor"].filter("alarm").sort(-pl.col("wealth"), "series")
+    for row in rows.head(MOST_OF_A_KIND).to_dicts():
+        text = (
+            f"The running check on {words.named(row['forecaster'])} has raised its alarm: over "
+            f"{words.counted(row['betting_days'], 'day')}, it priced YES {words.verdict(row['leaning'])}."
+        )
+        yield telling.finding("monitor", text, row) | {"price_rule": row["price_rule"]}

@@ -1,0 +1,30 @@
+"""The one horizon and price rule that the findings lead with. The results have no say in it."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+import polars as pl
+
+from oddsaudit.schemas.horizons import Horizon, latest_first
+from oddsaudit.schemas.study import Study
+
+
+def lead_of(tables: Mapping[str, pl.DataFrame], study: Study) -> tuple[str, str]:
+    """Where most forecasters, then most cycles, have pairs; then the first price rule and the latest look.
+
+    A horizon that counts from the close leads only where no other has pairs.
+    """
+    is_own, counts = ~pl.col("forecaster").is_in(list(study.controls)), tables["status_counts"]
+    horizons = latest_first(counts.sort("series")["horizon"].unique(maintain_order=True).to_list())
+    scored = Counter(counts.filter(is_own, status="scored").select("horizon", "price_rule").rows())
+    cycles: Counter[tuple[str, str]] = Counter()
+    if "bias_across_cycles" in tables:
+        most = tables["bias_across_cycles"].filter(is_own).group_by("horizon", "price_rule", "forecaster")
+        for horizon, rule, _, count in most.agg(pl.max("cycles")).rows():
+            cycles[horizon, rule] += count - 1
+
+    def merit(choice: tuple[str, str]) -> tuple[int, ...]:
+        is_sound = scored[choice] > 0 and str(Horizon.parse(choice[0]).anchor) != "closed"
+        return is_sound, scored[choice], cycles[choice]
+
+    return max(((horizon, rule) for rule in study.price for horizon in horizons), key=merit)

@@ -1,0 +1,94 @@
+-- One row per cell and statistic of `event_sums`: the mean, its 95% score interval, and the test that it is zero.
+WITH jumps AS MATERIALIZED (
+    SELECT
+        cell,
+        statistic,
+        n,
+        weight,
+        total,
+        net,
+        expected / (observed + 1e-30) AS odds,
+        -- How far the total would move had the event gone the other way.
+        CASE WHEN cancels THEN abs(net) ELSE gross END * (1 + expected / (observed + 1e-30)) AS jump
+    FROM event_sums
+),
+
+totals AS MATERIALIZED (
+    SELECT
+        cell,
+        statistic,
+        CAST(sum(n) AS BIGINT) AS n,
+        count(*) AS events,
+        sum(weight) AS weight,
+        sum(total) / sum(weight) AS estimate,
+        -- Rounded so that ten equal events are ten, whatever their weights' last digits.
+        round(sum(weight) * sum(weight) / sum(weight * weight), 9) AS effective_events,
+        sum(jump * jump) / (sum(weight) * sum(jump) + 1e-30) AS usual_jump,
+        sum(jump * net * (1 - odds)) / (sum(weight) * sum(jump) + 1e-30) / 2 AS skew
+    FROM jumps
+    GROUP BY cell, statistic
+),
+
+-- How far the mean moves when each cluster is left out.
+shifts AS (
+    SELECT
+        jumps.cell,
+        jumps.statistic,
+        (jumps.total - jumps.weight * totals.estimate) / nullif(totals.weight - jumps.weight, 0) AS shift
+    FROM jumps
+    INNER JOIN totals ON jumps.cell IS NOT DISTINCT FROM totals.cell AND jumps.statistic = totals.statistic
+),
+
+-- Null for a single cluster, which therefore has no interval.
+jackknife AS (
+    SELECT
+        cell,
+        statistic,
+        (count(*) - 1) / count(*) * sum(shift * shift) AS variance
+    FROM shifts
+    GROUP BY cell, statistic
+),
+
+spreads AS (
+    SELECT
+        totals.*,
+        sqrt(jackknife.variance) AS standard_error,
+        jackknife.variance + totals.usual_jump * totals.usual_jump / 2 + 1e-18 AS variance,
+        -- DuckDB has no t quantile. This Chebyshev series in 1 / degrees of freedom gives t(0.975) to ten digits.
+        exp(list_dot_product(
+            [
+                1.533874183166e+00, 9.401080094823e-01, 7.414875203239e-02, -5.719475081385e-03,
+                -5.049495306881e-04, 1.982094781424e-04, -1.044457541268e-05, -4.693300023995e-06,
+                7.679067026256e-07, 1.235015633094e-07, -4.732090124193e-08, -3.589356212252e-09,
+                5.159138760646e-09, -1.441396402235e-09, 1.537461269407e-10, 4.364046901628e-11,
+                -3.484632582484e-11, 1.590700904330e-11, -5.939870817429e-12, 1.742606059452e-12
+            ],
+            [cos(degree * acos(2 / totals.effective_events - 1)) FOR degree IN range(20)]
+        )) AS quantile
+    FROM totals
+    INNER JOIN jackknife ON totals.cell IS NOT DISTINCT FROM jackknife.cell AND totals.statistic = jackknife.statistic
+),
+
+reaches AS (
+    SELECT
+        *,
+        estimate + quantile * quantile * skew / 2 AS centre,
+        quantile * sqrt(variance + quantile * quantile * skew * skew / 4) AS reach,
+        -- An analyst's own mean can have any size.
+        CASE statistic WHEN 'of_x' THEN CAST('-inf' AS DOUBLE) WHEN 'of_brier' THEN 0 ELSE -1 END AS lowest,
+        CASE statistic WHEN 'of_x' THEN CAST('inf' AS DOUBLE) ELSE 1 END AS highest
+    FROM spreads
+)
+
+SELECT
+    cell,
+    statistic,
+    n,
+    events,
+    effective_events,
+    estimate,
+    CASE WHEN centre - reach < lowest THEN lowest ELSE centre - reach END AS lo,
+    CASE WHEN centre + reach > highest THEN highest ELSE centre + reach END AS hi,
+    standard_error,
+    CASE WHEN variance IS NOT NULL THEN estimate / sqrt(greatest(variance - skew * estimate, 1e-30)) END AS t
+FROM reaches

@@ -1,0 +1,168 @@
+"""One mechanism judges every statistic: a finding must survive each doubt, or it is `in_doubt`.
+
+`examine` tests each cell, and tests its findings again on pairs altered as each doubt supposes. `with_verdict` then
+corrects for the rows that are read together, which may come from many samples.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from scipy.special import stdtr
+
+from oddsaudit.schemas.verdicts import CLAIM_LEVEL, FEWEST_BLOCKS, FEWEST_EVENTS, LEVEL
+from oddsaudit.warehouse.statistics.samples import Sample
+
+RESOLVED = pl.col("y").is_not_null()
+FIRST_BLOCK = 2**40  # blocks are numbered apart from the clusters that undated pairs keep
+
+
+@dataclass(frozen=True)
+class Statistic:
+    name: str
+    words: tuple[str, str]  # its verdict where t is positive, and where it is negative
+    test: Callable[[Sample], pl.DataFrame]  # gives cell, effective_events, t and its degrees of `freedom`
+    yes_raises: pl.Expr  # whether a pair's resolving YES would raise t
+
+
+@dataclass(frozen=True)
+class Retest:
+    """A finding fails unless it holds on the altered pairs too, which know its `sign` and `block_days`."""
+
+    failure: str
+    is_needed: pl.Expr  # of a cell's pairs
+    alter: Callable[[pl.DataFrame, Statistic], pl.DataFrame]
+    fewest_clusters: int = 2
+
+
+def _pending_go_against(pairs: pl.DataFrame, statistic: Statistic) -> pl.DataFrame:
+    return pairs.with_columns(pl.col("y").fill_null((statistic.yes_raises != (pl.col("sign") > 0)).cast(pl.Int8)))
+
+
+def _grouped_only(pairs: pl.DataFrame, _: Statistic) -> pl.DataFrame:
+    return pairs.filter(~pl.col("is_ungrouped"))
+
+
+def _in_blocks(pairs: pl.DataFrame, _: Statistic) -> pl.DataFrame:
+    block = FIRST_BLOCK + pl.col("event_day").cast(pl.Int64) // pl.col("block_days")
+    return pairs.with_columns(cluster=pl.coalesce(block, "cluster"), cancels=pl.col("cancels") | block.is_not_null())
+
+
+HAS_MIDPOINT = pl.any_horizontal(pl.col("^(rival_)?mid$").is_not_null())
+
+
+def _at_midpoints(pairs: pl.DataFrame, _: Statistic) -> pl.DataFrame:
+    prices = {"p": "mid", "rival": "rival_mid"}
+    return pairs.filter(HAS_MIDPOINT).with_columns(
+        pl.coalesce(mid, price).alias(price) for price, mid in prices.items() if price in pairs.columns
+    )
+
+
+RETESTS = (
+    Retest("awaiting_outcomes", (~RESOLVED).any(), _pending_go_against),
+    Retest("no_events", (RESOLVED & pl.col("is_ungrouped")).any(), _grouped_only, FEWEST_EVENTS),
+    Retest("one_swing", (RESOLVED & pl.col("event_day").is_not_null()).any(), _in_blocks, FEWEST_BLOCKS),
+    Retest("price_rule", 2 * (RESOLVED & HAS_MIDPOINT).sum() >= RESOLVED.sum(), _at_midpoints),
+)
+
+
+def _p_values(tests: pl.DataFrame) -> pl.Series:
+    t, freedom = (tests[name].cast(pl.Float64).to_numpy() for name in ("t", "freedom"))
+    return pl.Series(2 * stdtr(freedom, -np.abs(t)), nan_to_null=True)
+
+
+def examine(sample: Sample, statistic: Statistic, tests: pl.DataFrame) -> pl.Series:
+    """For each row of `tests`: its `sign`, `p_value`, first `failure`, and the `worst_p` of all its tests.
+
+    `tests` is what `statistic.test` gives for the sample, which the caller has made along with its other figures.
+    """
+    cells = sample.cells.select("look_ahead", "block_days")[tests["cell"]]
+    state = tests.select("cell", "effective_events", sign=pl.col("t").sign().cast(pl.Int8)).hstack(cells)
+    state = state.with_columns(p_value=_p_values(tests)).with_columns(
+        worst_p="p_value", failure=pl.when("look_ahead").then(pl.lit("look_ahead"))
+    )
+    stands = (pl.col("p_value") < LEVEL) & (pl.col("effective_events") >= FEWEST_EVENTS) & pl.col("failure").is_null()
+    if len(found := state.filter(stands)):
+        pairs = sample.pairs.filter(pl.col("cell").is_in(found["cell"].implode()))
+        needs = pairs.group_by("cell").agg(retest.is_needed.alias(retest.failure) for retest in RETESTS)
+        state = state.join(needs, on="cell", how="left", maintain_order="left")
+        for retest in RETESTS:
+            is_tried = stands & pl.col(retest.failure)
+            if len(tried := state.filter(is_tried).select("cell", "sign", "block_days")):
+                own = pairs.join(tried, on="cell", maintain_order="left")
+                held = _holds(Sample(sample.cells, retest.alter(own, statistic)), statistic, retest, tried)
+                again = state["cell"].replace_strict(held["cell"], held["p_value"], default=1.0)
+                state = state.with_columns(
+                    worst_p=pl.when(is_tried).then(pl.max_horizontal("worst_p", again)).otherwise("worst_p"),
+                    failure=pl.when(is_tried & (again >= LEVEL)).then(pl.lit(retest.failure)).otherwise("failure"),
+                )
+    return state.select("sign", "p_value", "worst_p", "failure").to_struct(f"{statistic.name}_test")
+
+
+def _holds(altered: Sample, statistic: Statistic, retest: Retest, tried: pl.DataFrame) -> pl.DataFrame:
+    """`cell` and `p_value` for the findings that keep their sign, on enough clusters."""
+    if altered.pairs["cluster"].n_unique() < retest.fewest_clusters:
+        return tried.clear().select("cell", p_value=pl.lit(1.0))
+    tests = statistic.test(altered).join(tried, on="cell")
+    tests = tests.filter(pl.col("t") * pl.col("sign") > 0, pl.col("effective_events") >= retest.fewest_clusters)
+    return tests.select("cell").with_columns(p_value=_p_values(tests))
+
+
+def _holm(rows: pl.DataFrame, name: str) -> pl.Series:
+    """Holm's correction within each `family`. Rows that share a `look` count once; those with none add no look."""
+    p, look = pl.col(name).fill_null(1), pl.col("look")
+    rows = rows.with_row_index().with_columns(least=p.min().over("family", "look")).sort("least", "look", "index")
+    is_new = (look.is_first_distinct() & look.is_not_null()).cast(pl.Int64)
+    rows = rows.with_columns(
+        left=(is_new.sum() - is_new.cum_sum() + 1).over("family"), looks=is_new.sum().over("family")
+    )
+    reached = pl.when(look.is_not_null()).then(pl.col("least") * pl.col("left")).cum_max().over("family")
+    adjusted = pl.when(look.is_null()).then(p * (pl.col("looks") + 1))
+    adjusted = adjusted.otherwise(pl.max_horizontal(reached, p * pl.col("left")))
+    rows = rows.select("index", pl.when(pl.col(name).is_not_null()).then(adjusted.clip(upper_bound=1)).alias(name))
+    return rows.sort("index")[name]
+
+
+def with_verdict(
+    figures: pl.DataFrame,
+    statistic: Statistic,
+    family: Sequence[str],
+    look: Sequence[str],
+    prefix: str = "",
+    is_overround: pl.Expr | None = None,
+) -> pl.DataFrame:
+    """Add `verdict`, `doubt`, `p_value`, `holm_p_value` and `is_firm`, each with the prefix.
+
+    Rows that agree in `family` are read together, and those that also agree in `look` count once. A firm verdict
+    passes the stricter correction that a claim needs, on the worst of its tests.
+    """
+    rows = figures.select(
+        pl.col(f"{statistic.name}_test").struct.unnest(),
+        "effective_events",
+        is_overround=pl.lit(False) if is_overround is None else is_overround,
+        family=pl.struct(family).rank("dense"),
+        look=pl.struct(look).rank("dense"),
+    )
+    p, failure = pl.col("p_value"), pl.col("failure")
+    is_too_few = p.is_null() | (pl.col("effective_events") < FEWEST_EVENTS)
+    rows = rows.with_columns(pl.when(~is_too_few & ~pl.col("is_overround")).then("look"))
+    rows = rows.with_columns(holm_p_value=_holm(rows, "p_value"), worst_p=_holm(rows, "worst_p"))
+    doubt = pl.coalesce(failure, pl.when(pl.col("holm_p_value") >= LEVEL).then(pl.lit("many_looks")))
+    verdict = (
+        pl.when(is_too_few).then(pl.lit("too_few_events"))
+        .when("is_overround").then(pl.lit("overround"))
+        .when(p >= LEVEL).then(pl.lit("not_detected"))
+        .when(failure == "awaiting_outcomes").then(failure)
+        .when(doubt.is_not_null()).then(pl.lit("in_doubt"))
+        .when(pl.col("sign") > 0).then(pl.lit(statistic.words[0]))
+        .otherwise(pl.lit(statistic.words[1]))
+    )  # fmt: skip
+    judged = rows.with_columns(verdict=verdict).select(
+        "verdict",
+        "p_value",
+        "holm_p_value",
+        doubt=pl.when(pl.col("verdict") == "in_doubt").then(doubt),
+        is_firm=pl.col("verdict").is_in(statistic.words) & (pl.col("worst_p") < CLAIM_LEVEL),
+    )
+    return figures.drop(f"{statistic.name}_test").hstack(judged.select(pl.all().name.prefix(prefix)))
