@@ -35,7 +35,7 @@ def simulate(seed: int) -> tuple[list[Count], list[Count]]:
     for market in markets([10, 30, 300], pricing=["overconfident"]):
         if market.shape != "one winner":  # its chances are rescaled, so they lie on no line
             counts += checks.slopes(market, 300)
-    for market in markets([30, 100], ["rare"]):
+    for market in markets([30, 100]):
         counts += checks.segments(market, 100)
     for market, share in product(markets([100]), [0.05, 0.3, 0.9]):
         counts += checks.late_noes(market, 300, share)

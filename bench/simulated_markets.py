@@ -36,7 +36,7 @@ class Market:
     swing: float = 0.2  # the share of an event's luck, by variance, that the events of one day have in common
 
     def __str__(self) -> str:
-        days = f" on {self.days} days" if self.days else ""
+        days = f" on {self.days} day{'s' * (self.days > 1)}" if self.days else ""
         return f"{self.shape}, {self.events} events{days}, {self.outcomes}, {self.pricing}"
 
     def draw(self, runs: int) -> pl.DataFrame:
@@ -87,7 +87,8 @@ class Market:
             near = level / 5 if self.outcomes == "common" else level
             return np.column_stack([near / 2, near, 1 - near, 1 - near / 2]).ravel()
         if self.shape == "one winner":
-            return np.sort(np.column_stack([level / 3, 2 * level / 3, 1 - level])).ravel()
+            margin = random.uniform(1, 1.06, (count, 1))
+            return (np.sort(np.column_stack([level / 3, 2 * level / 3, 1 - level])) * margin).ravel()
         return level[event]
 
 

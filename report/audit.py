@@ -8,13 +8,14 @@ from typing import Any
 import duckdb
 
 from oddsaudit.report import words
+from oddsaudit.report.lead import lead_of
 from oddsaudit.report.words import Row
 from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.units import PERIODS
 from oddsaudit.schemas.verdicts import DETECTED, MOSTLY_COVERED
 from oddsaudit.transforms.groups import BLANK
 from oddsaudit.transforms.names import plain
-from oddsaudit.warehouse.connections import literal
+from oddsaudit.warehouse.connections import fetch, literal
 
 
 def grouped(rows: Iterable[Row], *keys: str) -> dict[Any, list[Row]]:
@@ -39,8 +40,8 @@ class Audit:
         self.every_bias = self.table("bias")
         self.bias = [row for row in self.own(self.every_bias) if row["weighting"] == "equal"]
         self.horizons = names(self.statuses, "horizon")
-        self.findings = self.table("findings")
-        self.horizon, self.price_rule = self.findings[0]["horizon"], self.findings[0]["price_rule"]
+        sizes = {name: fetch(connection, f"FROM {name}") for name in ("status_counts", "bias_across_cycles")}
+        self.horizon, self.price_rule = lead_of(sizes, self.horizons, study)
         self.headline = [row for row in self.bias if self.leads(row)]
         self.notes = {topic: names(rows, "text") for topic, rows in grouped(self.table("notes"), "topic").items()}
         cluster = plain(study.cluster)

@@ -35,7 +35,11 @@ class Comparisons:
 
 
 def read_comparisons(audit: Audit) -> Comparisons:
-    rows = audit.table("comparison", audit.at_rule)
+    rows = audit.query(
+        "SELECT c.*, b.first_date, b.last_date "
+        "FROM comparison AS c JOIN comparison_bias AS b USING (comparison, horizon, price_rule) "
+        f"WHERE b.forecaster = c.forecaster_a AND b.weighting = 'equal' AND {audit.at_rule} ORDER BY c.rowid"
+    )
     controls = audit.study.controls
     rows = [row for row in rows if row["forecaster_a"] not in controls or row["forecaster_b"] not in controls]
     rows.sort(key=lambda row: not _between_forecasters(audit, row))

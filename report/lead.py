@@ -9,13 +9,12 @@ from oddsaudit.schemas.horizons import Horizon, latest_first
 from oddsaudit.schemas.study import Study
 
 
-def lead_of(tables: Mapping[str, pl.DataFrame], study: Study) -> tuple[str, str]:
+def lead_of(tables: Mapping[str, pl.DataFrame], horizons: list[str], study: Study) -> tuple[str, str]:
     """Where most forecasters, then most cycles, have pairs; then the first price rule and the latest look.
 
     A horizon that counts from the close leads only where no other has pairs.
     """
     is_own, counts = ~pl.col("forecaster").is_in(list(study.controls)), tables["status_counts"]
-    horizons = latest_first(counts.sort("series")["horizon"].unique(maintain_order=True).to_list())
     scored = Counter(counts.filter(is_own, status="scored").select("horizon", "price_rule").rows())
     cycles: Counter[tuple[str, str]] = Counter()
     if "bias_across_cycles" in tables:
@@ -27,4 +26,4 @@ def lead_of(tables: Mapping[str, pl.DataFrame], study: Study) -> tuple[str, str]
         is_sound = scored[choice] > 0 and str(Horizon.parse(choice[0]).anchor) != "closed"
         return is_sound, scored[choice], cycles[choice]
 
-    return max(((horizon, rule) for rule in study.price for horizon in horizons), key=merit)
+    return max(((horizon, rule) for rule in study.price for horizon in latest_first(horizons)), key=merit)

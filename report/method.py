@@ -56,6 +56,8 @@ def method_blocks(audit: Audit) -> Iterator[Block]:
             "hold even if every pending question goes against them; otherwise the verdict is “awaiting outcomes”. "
             "“Not detected” does not mean fair: the interval shows how large a bias could have been missed.",
             "A finding is “in doubt” if " + "; or if ".join(DOUBTS.values()) + ".",
+            "A finding in bold is a claim about the forecaster, and has passed a stricter test. The others are facts "
+            "of this sample.",
             "The report leads with the horizon and price rule at which most forecasters and cycles have pairs; among "
             "equals, the study's first price rule and its latest look. The figures have no say in that choice.",
         ]

@@ -14,8 +14,9 @@ def finding_blocks(audit: Audit, comparisons: Comparisons) -> Iterator[Block]:
     if not audit.headline:
         yield _nothing_scored(audit)
         return
-    yield audit.findings[0]["text"]
-    for row in audit.findings[1:]:
+    sample, *found = audit.table("findings")
+    yield sample["text"]
+    for row in found:
         lines = gap_explained(audit, comparisons, row) if row["kind"] == "comparison" else []
         yield Finding(row["text"], lines) if row["is_claim"] else Finding("", [row["text"], *lines])
     yield Heading("Before you quote these")

@@ -32,7 +32,8 @@ def rounded(name: str, places: int = 4) -> Callable[[Row], str]:
 
 
 def verdict(row: Row, prefix: str = "") -> str:
-    return words.verdict(row[f"{prefix}verdict"], row[f"{prefix}doubt"])
+    """Charts are also drawn from the first release's tables, which have fewer verdicts and no doubts."""
+    return words.verdict(row.get(f"{prefix}verdict", ""), row.get(f"{prefix}doubt"))
 
 
 def series_columns(audit: Audit) -> Columns:
@@ -65,7 +66,7 @@ def plot_row(row: Row, name: str, label: str, group: str = "", judged: str = "")
         text=words.estimate(row, name),
         sample=f"{row['n']:,}",
         verdict="" if name == "brier" else judged or verdict(row, prefix),
-        is_clear=name == "brier" or row[f"{prefix}verdict"] in DETECTED,
+        is_clear=name == "brier" or row.get(f"{prefix}verdict") in DETECTED,
         sets_scale=row["effective_events"] >= FEWEST_EVENTS,
     )
 

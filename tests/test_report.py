@@ -3,11 +3,12 @@
 import html
 import re
 import shutil
+import tarfile
 from datetime import UTC, date, datetime, timedelta
 
 import polars as pl
 import pytest
-from support import Lab
+from support import PROJECT, Lab
 
 import oddsaudit
 from oddsaudit.flows.studies import study_of
@@ -262,3 +263,10 @@ def test_in_a_browser_markup_stays_text(browser, awkward):
         text = page.inner_text("body")
     for start in ("Rules: rules", "Note: note", "because", "by"):
         assert f"{start} {MARKUP}" in text
+
+
+def test_charts_are_drawn_from_the_first_releases_tables(lab):
+    with tarfile.open(PROJECT / "tests/format-1.tar.xz") as archive:
+        archive.extractall(lab.folder, filter="data")
+    lab.cli("export", "kept", "charts", "-o", "charts")
+    assert "−20.0" in (lab.folder / "charts/bias.svg").read_text()  # mean(0.2 − 1, 0.4 − 0)

@@ -153,9 +153,11 @@ def between(a: str, b: str) -> Comparison:
 
 def spans(starts: Places, lengths: Places) -> Places:
     """The places of several ranges, end to end."""
-    return np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+    places: Places = np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+    return places
 
 
 def _keys(series: NDArray[np.integer], items: NDArray[np.integer]) -> NDArray[np.int64]:
     """One number that sorts as the two do, for a binary search."""
-    return series.astype(np.int64) << 32 | items.astype(np.int64)
+    keys: NDArray[np.int64] = series.astype(np.int64) << 32 | items.astype(np.int64)
+    return keys

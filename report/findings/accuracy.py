@@ -6,6 +6,7 @@ import polars as pl
 
 from oddsaudit.report import words
 from oddsaudit.report.findings.telling import (
+    LARGEST_FEW,
     MOST_OF_A_KIND,
     Finding,
     Telling,
@@ -16,7 +17,6 @@ from oddsaudit.report.findings.telling import (
 from oddsaudit.report.words import Row
 
 GAP = pl.col("brier_diff")
-LARGEST_FEW = 6  # more forecasters are a field
 
 
 def _winner_first(rows: pl.DataFrame) -> pl.DataFrame:

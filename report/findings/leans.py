@@ -52,8 +52,9 @@ def overall(telling: Telling) -> Iterator[Finding]:
         yield telling.finding("bias", _priced(row, "YES"), row, "bias_pp")
     if is_field:
         claims = int(rows["is_claim"].sum())
-        shown = f"{claims:,} {'is' if claims == 1 else 'are'}" if claims else "none is"
-        yield telling.finding("bias", f"Of {len(rows):,} forecasters, {shown} shown to price YES too high or too low.")
+        shown = f"{claims:,}" if claims else "none"
+        text = f"A bias that goes beyond this sample is shown for {shown} of the {len(rows):,} forecasters."
+        yield telling.finding("bias", text)
     if len(covering):
         text = (
             f"For {words.listed(covering['forecaster'].to_list())}, the questions cover every answer, so overall bias "
@@ -138,9 +139,10 @@ def confidence(telling: Telling) -> Iterator[Finding]:
 
     dates = telling.headline.select("series", "first_date", "last_date")
     slopes = telling.with_claims(telling.leading("calibration_slope").join(dates, on="series", maintain_order="left"))
-    claimed = rows.filter("is_claim")["series"].implode()
-    is_news = pl.when("is_claim").then(~pl.col("series").is_in(claimed))
-    is_news = is_news.otherwise(STANDS_OUT & ~pl.col("series").is_in(rows.filter(STANDS_OUT)["series"].implode()))
+    is_claimed, is_told = (
+        pl.col("series").is_in(rows.filter(how)["series"].implode()) for how in ("is_claim", STANDS_OUT)
+    )
+    is_news = pl.when("is_claim").then(~is_claimed).otherwise(STANDS_OUT & ~is_told)
     for row in strongest(slopes.filter(is_news), pl.col("slope") - 1):
         evidence = (
             f"where right prices have a calibration slope of 1, it {'has' if row['is_claim'] else 'had'} "

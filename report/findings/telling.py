@@ -13,6 +13,7 @@ from oddsaudit.schemas.verdicts import DETECTED
 
 Finding = dict[str, Any]
 MOST_OF_A_KIND = 4
+LARGEST_FEW = 6  # more forecasters are a field
 CLAUSES = {
     "too_few_events": "but there are too few independent results to tell",
     "not_detected": "which chance could explain",
@@ -36,7 +37,8 @@ STANDS_OUT = STRENGTH < 3
 class Telling:
     def __init__(self, figures: Mapping[str, pl.DataFrame], study: Study, is_independent: bool) -> None:
         self.figures, self.study, self.is_independent = figures, study, is_independent
-        self.horizon, self.price_rule = lead_of(figures, study)
+        horizons = figures["status_counts"].sort("series")["horizon"].unique(maintain_order=True).to_list()
+        self.horizon, self.price_rule = lead_of(figures, horizons, study)
         self.headline = self.leading("bias")
 
     def leading(self, table: str, at_any_horizon: bool = False) -> pl.DataFrame:
@@ -53,7 +55,8 @@ class Telling:
         """Add `is_claim` to leading rows. Without dates, a swing that they all share cannot be ruled out."""
         can_generalise = pl.col("first_date").is_not_null() | self.is_independent
         at_lead = (pl.col("horizon") == self.horizon) & (pl.col("price_rule") == self.study.price[0])
-        return rows.with_columns(is_claim=(pl.col("is_firm") & can_generalise & at_lead).fill_null(False))
+        is_claim = (pl.col("is_firm") & can_generalise & at_lead).fill_null(False)
+        return rows.with_columns(is_claim=is_claim, can_generalise=can_generalise)
 
     def finding(self, kind: str, text: str, row: Row | None = None, figure: str | None = None) -> Finding:
         """`figure` names the row's column that the sentence is about."""
@@ -78,10 +81,12 @@ class Telling:
         return self.finding("sample", text + ".", {"n": n})
 
 
-def strongest(rows: pl.DataFrame, size: pl.Expr, most: int = MOST_OF_A_KIND) -> list[Row]:
+def strongest(rows: pl.DataFrame, size: pl.Expr) -> list[Row]:
     """The rows most worth telling. Size ranks those that stand out; of the rest, the largest samples come first."""
     order = (STRENGTH, -pl.when(STANDS_OUT).then(size.abs()).otherwise(pl.col("n")))
-    return [*rows.sort(order, maintain_order=True).head(most).to_dicts()]
+    first = rows.sort(order, maintain_order=True).head(MOST_OF_A_KIND).to_dicts()
+    # Among many, the most striking are mostly luck, so two will do unless they are claims.
+    return [row for place, row in enumerate(first) if place < 2 or row["is_claim"] or len(rows) <= LARGEST_FEW]
 
 
 def period(row: Row) -> str:
@@ -98,7 +103,7 @@ def caveat(row: Row) -> str:
         return "."
     if clause := CLAUSES.get(row["doubt"] or row["verdict"]):
         return f", {clause}."
-    if not row["first_date"] and row["is_firm"]:
+    if not row["can_generalise"]:
         return ", though with no dates, one shared swing cannot be ruled out."
     return ", though the evidence is too thin to call that a habit."
 

@@ -25,8 +25,8 @@ cells AS (
     GROUP BY cell
 )
 
-SELECT  -- noqa: AM04
-    complete.* REPLACE (CAST(complete.p AS DOUBLE) AS p, CAST(complete.y AS DOUBLE) AS y),
-    coalesce(complete.one_winner, cells.one_winner, false) AS cancels
+SELECT
+    complete.* REPLACE (CAST(complete.p AS DOUBLE) AS p, CAST(complete.y AS DOUBLE) AS y),  -- noqa: AM04
+    coalesce(complete.one_winner, cells.one_winner, FALSE) AS cancels
 FROM complete
 LEFT JOIN cells ON complete.cell IS NOT DISTINCT FROM cells.cell

@@ -19,7 +19,7 @@ filled AS MATERIALIZED (
         CAST(sum(n) AS BIGINT) AS n,
         count(*) AS events,
         sum(weight) * sum(weight) / sum(weight * weight) AS effective_events,
-        sum(price) / sum(weight) AS mean_p,
+        round(sum(price) / sum(weight), 14) AS mean_p,
         sum(yes) / sum(weight) AS yes_rate
     FROM clusters
     GROUP BY cell, bin
@@ -39,7 +39,7 @@ SELECT
     filled.effective_events,
     filled.mean_p,
     filled.yes_rate,
-    100 * (filled.mean_p - filled.yes_rate) AS bias_pp
+    round(100 * (filled.mean_p - filled.yes_rate), 12) AS bias_pp
 FROM cells
 CROSS JOIN bins
 LEFT JOIN filled ON cells.cell = filled.cell AND bins.bin = filled.bin

@@ -15,6 +15,8 @@ misses AS (
     FROM chances
 ),
 
+-- The struct is made for each `of_` column, and keeps its name. In the method's letters, weight is m and the struct
+-- holds T, R, A, e and f.
 side_by_side AS (
     SELECT
         cell,
@@ -42,5 +44,9 @@ SELECT
     n,
     weight,
     cancels,
-    unnest(sums)
+    sums['total'] AS total,
+    sums['net'] AS net,
+    sums['gross'] AS gross,
+    sums['observed'] AS observed,
+    sums['expected'] AS expected
 FROM stacked

@@ -20,8 +20,8 @@ totals AS MATERIALIZED (
         CAST(sum(n) AS BIGINT) AS n,
         count(*) AS events,
         sum(weight) AS weight,
-        sum(total) / sum(weight) AS estimate,
-        -- Rounded so that ten equal events are ten, whatever their weights' last digits.
+        -- Rounded so that errors which cancel give 0, and ten equal events are ten, whatever their last digits.
+        round(sum(total) / sum(weight), 14) AS estimate,
         round(sum(weight) * sum(weight) / sum(weight * weight), 9) AS effective_events,
         sum(jump * jump) / (sum(weight) * sum(jump) + 1e-30) AS usual_jump,
         sum(jump * net * (1 - odds)) / (sum(weight) * sum(jump) + 1e-30) / 2 AS skew
@@ -63,7 +63,7 @@ spreads AS (
                 5.159138760646e-09, -1.441396402235e-09, 1.537461269407e-10, 4.364046901628e-11,
                 -3.484632582484e-11, 1.590700904330e-11, -5.939870817429e-12, 1.742606059452e-12
             ],
-            [cos(degree * acos(2 / totals.effective_events - 1)) FOR degree IN range(20)]
+            [cos(degree * acos(2 / totals.effective_events - 1)) FOR degree IN range(20)]  -- noqa: RF02
         )) AS quantile
     FROM totals
     INNER JOIN jackknife ON totals.cell IS NOT DISTINCT FROM jackknife.cell AND totals.statistic = jackknife.statistic

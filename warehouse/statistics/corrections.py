@@ -9,7 +9,7 @@ from oddsaudit.warehouse.statistics.means import DIFFERENCE, paired_figures
 from oddsaudit.warehouse.statistics.samples import Sample, ordered_by
 from oddsaudit.warehouse.statistics.verdicts import RESOLVED, with_verdict
 
-METHODS = ("logistic", "isotonic")
+METHODS: dict[str, type[Isotonic | Logistic]] = {"logistic": Logistic, "isotonic": Isotonic}
 FOLDS = 4
 EVENTS_TO_FIT_ON = 30
 GRID = np.arange(101) / 100
@@ -24,7 +24,7 @@ def correction_figures(rows: pl.DataFrame, labels: pl.DataFrame) -> dict[str, pl
     """
     rows = rows.drop_nulls("cutoff").with_columns(begins=pl.col("cutoff").min().over("series", "event"))
     priced = rows.drop_nulls("p").with_columns(usable=pl.max_horizontal("known_at", "begins"))
-    results = labels.join(pl.DataFrame({"method": METHODS}), how="cross")
+    results = labels.join(pl.DataFrame({"method": list(METHODS)}), how="cross")
     folds, later = _folds(rows, priced) if len(priced) else (priced, priced)
     if later.is_empty():
         return {"recalibration": results.with_columns(folds=0, has_later_data=False)}
@@ -35,10 +35,11 @@ def correction_figures(rows: pl.DataFrame, labels: pl.DataFrame) -> dict[str, pl
     past = past.filter(pl.col("start").is_null() | (pl.col("usable") < pl.col("start")))
     tally = Tally.of(past.with_columns(w=1.0), len(maps))
     samples, charts, counts = [], [], []
-    for method, correct in zip(METHODS, (Logistic.fit(tally), Isotonic.fit(tally)), strict=True):
+    for method, kind in METHODS.items():
+        correct = kind.fit(tally)
         tested = later.filter(pl.Series(correct.exists).gather(later["fold"]))
-        samples.append(Sample.of(_corrected(tested, correct), ["series"]))
-        samples[-1] = Sample(samples[-1].cells.with_columns(method=pl.lit(method)), samples[-1].pairs)
+        sample = Sample.of(_corrected(tested, correct), ["series"])
+        samples.append(Sample(sample.cells.with_columns(method=pl.lit(method)), sample.pairs))
         was_tested = pl.col("series").is_in(tested.filter(RESOLVED)["series"].unique().implode())
         fitted = maps.filter(pl.Series(correct.exists), pl.col("start").is_not_null() | was_tested)
         charts.append(_chart(fitted, correct).with_columns(method=pl.lit(method)))

@@ -6,6 +6,7 @@ their mean wealth reaches 20 with a chance of at most 1 in 20, however long they
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from oddsaudit.schemas.units import DAY
 from oddsaudit.schemas.verdicts import ALARM_WEALTH
@@ -52,8 +53,9 @@ def monitor_figures(pairs: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def _unspent(bets: np.ndarray) -> np.ndarray:
-    return HALF_INVESTED_AFTER / (HALF_INVESTED_AFTER + bets)
+def _unspent(bets: NDArray[np.int64]) -> NDArray[np.float64]:
+    share: NDArray[np.float64] = HALF_INVESTED_AFTER / (HALF_INVESTED_AFTER + bets)
+    return share
 
 
 def with_alarms(figures: pl.DataFrame) -> pl.DataFrame:

@@ -118,8 +118,8 @@ def _holm(rows: pl.DataFrame, name: str) -> pl.Series:
         left=(is_new.sum() - is_new.cum_sum() + 1).over("family"), looks=is_new.sum().over("family")
     )
     reached = pl.when(look.is_not_null()).then(pl.col("least") * pl.col("left")).cum_max().over("family")
-    adjusted = pl.when(look.is_null()).then(p * (pl.col("looks") + 1))
-    adjusted = adjusted.otherwise(pl.max_horizontal(reached, p * pl.col("left")))
+    as_one_more = p * (pl.col("looks") + 1)
+    adjusted = pl.when(look.is_null()).then(as_one_more).otherwise(pl.max_horizontal(reached, p * pl.col("left")))
     rows = rows.select("index", pl.when(pl.col(name).is_not_null()).then(adjusted.clip(upper_bound=1)).alias(name))
     return rows.sort("index")[name]
 
