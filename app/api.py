@@ -36,6 +36,8 @@ def run(
     mirror: PathLike | Sequence[PathLike] = (),
     dry_run: bool = False,
     dask: str | None = None,
+    refetch: str | Sequence[str] = (),
+    since: str | date | None = None,
     progress: Progress | None = None,
 ) -> Results:
     """Ingest what is new, analyse it and publish a version. `study` is a path or a shipped study's name.
@@ -44,7 +46,7 @@ def run(
     `dask` is the address of a Dask scheduler whose workers share the workspace's disk.
     """
     options = _options(study, workspace, offline, mirror, dry_run, dask)
-    options["as_of"] = as_of and str(as_of)
+    options |= {"as_of": as_of and str(as_of), "refetch": list(as_list(refetch)), "since": since and str(since)}
     if has_server():
         from oddsaudit.flows.run import run as flow
 

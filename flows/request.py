@@ -7,8 +7,10 @@ from pathlib import Path
 
 from oddsaudit.flows.scope import narrowed, plan_backfill
 from oddsaudit.flows.studies import StudyFile, load_study
+from oddsaudit.schemas.errors import AuditError, nearest
 from oddsaudit.schemas.records import Scope
 from oddsaudit.schemas.sources import Parsing
+from oddsaudit.schemas.units import DAY
 from oddsaudit.sources.fetching import Fetchers, Fetching
 from oddsaudit.transforms.times import moment, one_instant
 from oddsaudit.warehouse.workers import Workers
@@ -25,10 +27,22 @@ class Request:
     dry_run: bool = False
     dask: str | None = None  # a scheduler's address
     scope: Scope = field(default_factory=Scope)
+    refetch: Sequence[str] = ()
+    refetch_since: datetime | None = None
 
     def fetchers(self, workers: Workers) -> Fetchers:
         file, periods, notes = narrowed(self.file, self.scope)
-        fetching = Fetching(self.workspace, file.folder, workers, self.mirrors, self.offline, self.as_of, periods)
+        fetching = Fetching(
+            self.workspace,
+            file.folder,
+            workers,
+            self.mirrors,
+            self.offline,
+            self.as_of,
+            periods,
+            self.refetch,
+            self.refetch_since,
+        )
         return Fetchers(file.study, fetching, self.scope, notes)
 
 
@@ -40,12 +54,29 @@ def run_request(
     mirrors: Sequence[str] | None = None,
     dry_run: bool = False,
     dask: str | None = None,
+    refetch: Sequence[str] | None = None,
+    since: str | None = None,
 ) -> Request:
     when = None if as_of is None else moment(one_instant(as_of, Parsing(), "--as-of")[0])
     if when and when >= datetime.now(UTC):  # it hides nothing, and would make questions due that are not
         when = None
     folders = [Path(folder) for folder in mirrors or ()]
-    return Request(load_study(study), Workspace.at(workspace), when, offline, folders, dry_run, dask)
+    request = Request(load_study(study), Workspace.at(workspace), when, offline, folders, dry_run, dask)
+    return _refetching(request, refetch or (), since)
+
+
+def _refetching(request: Request, sources: Sequence[str], since: str | None) -> Request:
+    known = [source.name for source in request.file.study.sources]
+    for name in set(sources) - set(known):
+        raise AuditError(f"--refetch {name}: the study has no such source. {nearest(name, known)}")
+    if since and not sources:
+        raise AuditError("--since needs --refetch SOURCE.")
+    if sources and request.offline:
+        raise AuditError("Give either --refetch or --offline, not both.")
+    if since is None:
+        return replace(request, refetch=sources)
+    instant, is_bare = one_instant(since, Parsing(), "--since")
+    return replace(request, refetch=sources, refetch_since=moment(instant - (DAY - 1) * is_bare))
 
 
 def backfill_request(

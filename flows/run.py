@@ -16,6 +16,8 @@ def run(
     mirrors: list[str] | None = None,
     dry_run: bool = False,
     dask: str | None = None,
+    refetch: list[str] | None = None,
+    since: str | None = None,
 ) -> Results:
     """Fetch what is new, analyse it and publish a version."""
-    return audit_as_tasks(run_request(study, workspace, as_of, offline, mirrors, dry_run, dask))
+    return audit_as_tasks(run_request(study, workspace, as_of, offline, mirrors, dry_run, dask, refetch, since))

@@ -7,10 +7,11 @@ from typing import Literal
 
 from oddsaudit.schemas.units import DAY, HOUR, MINUTE
 
-Anchor = Literal["scheduled", "opened", "closed", "fixed", "given"]  # what a horizon counts from
+Anchor = Literal["scheduled", "opened", "closed", "life", "fixed", "given"]  # what a horizon counts from
 GIVEN = "given"
 UNITS = {"m": MINUTE, "h": HOUR, "d": DAY}
 LONGEST_SPAN = 36_500 * DAY
+LONGEST_RANGE = 400
 
 
 def span(text: str) -> int:
@@ -31,6 +32,11 @@ class Horizon:
     label: str
     anchor: Anchor
     length: int = 0
+    share: float = 0  # of the way from a question's opening to its schedule
+
+    @property
+    def needs_schedule(self) -> bool:
+        return self.anchor in ("scheduled", "life")
 
     @property
     def counts_days(self) -> bool:
@@ -42,6 +48,8 @@ class Horizon:
             return cls(label, "given")
         if label.startswith("open+"):
             return cls(label, "opened", span(label.removeprefix("open+")))
+        if re.fullmatch(r"[1-9]\d?%", label):
+            return cls(label, "life", share=int(label[:-1]) / 100)
         if label.startswith("close-"):
             return cls(label, "closed", span(label.removeprefix("close-")))
         if re.match(r"\d{4}-\d\d-\d\d", label):
@@ -50,9 +58,24 @@ class Horizon:
         if re.fullmatch(r"\d+[mhd]", label):
             return cls(label, "scheduled", span(label))
         raise ValueError(
-            f"'{label}' is not a horizon: write a span before the scheduled time (90m, 36h, 7d), "
-            "a span after opening (open+7d) or before the close (close-7d), or an instant (2024-11-04T12:00Z)"
+            f"'{label}' is not a horizon: write a span before the scheduled time (90m, 36h, 7d), after opening "
+            "(open+7d) or before the close (close-7d); a share of a question's life (50%); an instant "
+            "(2024-11-04T12:00Z); or a range (30d..1d)"
         )
+
+
+def labels_in(typed: str) -> list[str]:
+    """The horizons that a study means by a label: for a range such as `30d..1d`, every one from end to end."""
+    if ".." not in typed:
+        return [Horizon.parse(typed).label]
+    ends = re.fullmatch(r"(open\+|close-|)(\d{1,9})([mhd])\.\.\1?(\d{1,9})\3", typed)
+    if not ends:
+        raise ValueError(f"'{typed}' is not a range: give both ends in one unit, as in 30d..1d or close-24h..1h")
+    anchor, first, unit, last = ends[1], int(ends[2]), ends[3], int(ends[4])
+    if abs(first - last) >= LONGEST_RANGE:
+        raise ValueError(f"'{typed}' has more than the limit of {LONGEST_RANGE} horizons")
+    step = 1 if last >= first else -1
+    return [Horizon.parse(f"{anchor}{count}{unit}").label for count in range(first, last + step, step)]
 
 
 def latest_first(horizons: list[str]) -> list[str]:

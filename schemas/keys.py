@@ -1,5 +1,6 @@
 """The base of every section of a study file, and the value types that they share."""
 
+import re
 from datetime import date
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -53,7 +54,7 @@ def _span(text: str) -> str:
 
 
 def _age(text: str) -> str:
-    return text if text == "none" else _span(text)
+    return text if re.fullmatch(r"none|[1-9]\d{0,2}%", text) else _span(text)
 
 
 Text = Annotated[str, BeforeValidator(as_text)]

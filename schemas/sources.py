@@ -183,10 +183,13 @@ class Source(Table):
     namespace: Name | None = None
     questions: Annotated[list[QuestionTable], BeforeValidator(as_list)] = []
     covers_all_answers: bool | None = None
+    ordered: bool = False  # its sides have an order, as home, draw and away do
     halts: bool | None = None
     prices_are_forecasts: bool = False
     max_age: Age | None = None
     max_spread: Probability | None = None
+    fresh_within: Age | None = None
+    accumulate: bool = False
 
     # A market must match one value of each of these keys that is given.
     category: Texts = []
@@ -195,6 +198,7 @@ class Source(Table):
     ids: Texts = []
     since: Text | None = None
     until: Text | None = None
+    sample: float | None = Field(None, gt=0, le=1)  # a share of its events
 
     base_url: str | None = None
     rate: float | None = Field(None, ge=0.01)  # requests a second

@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from datetime import date
 from itertools import pairwise
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationError, field_validator, model_validator
 
 from oddsaudit.schemas.errors import AuditError
-from oddsaudit.schemas.horizons import Horizon
+from oddsaudit.schemas.horizons import labels_in
 from oddsaudit.schemas.keys import Age, Name, Probability, Section, Span, Text, Texts, as_list
 from oddsaudit.schemas.sources import Source
 from oddsaudit.schemas.units import CERTAIN, PriceRule
@@ -70,14 +70,18 @@ class Study(Section):
     price: Annotated[list[PriceRule], BeforeValidator(as_list), Field(min_length=1)] = ["last"]
     max_age: Age | None = None
     max_spread: Probability = 0.10
-    rescale_sides: bool = False
+    rescale_sides: bool | Literal["shin", "power"] = False
     fill_missing_side: bool = False
     controls: dict[Name, float | str] = {}
     splits: Annotated[list[Texts], BeforeValidator(as_list)] | None = None  # each is one column or several
+    bands: dict[str, int | list[float]] = {}  # splits by a number: a count of bands, or their edges
     cluster: str = "event"
     bins: int | list[Probability] = 10
     calendar: str | dict[str, Cycle] | None = None  # a name or path, until the study is loaded
     matches: str | None = None
+    notify: Texts = []  # Apprise URLs
+    publish_to: Texts = []  # folders or buckets
+    keep: int | None = Field(None, ge=1)  # how many versions
     sources: list[SerializeAsAny[SourceOfItsKind]] = Field(min_length=1)
     overrides: list[Override] = []
     exclusions: list[Exclusion] = []
@@ -97,7 +101,7 @@ class Study(Section):
     @classmethod
     def _are_horizons(cls, labels: list[str]) -> list[str]:
         for label in labels:
-            Horizon.parse(label)
+            labels_in(label)
         return labels
 
     @field_validator("controls")
@@ -139,6 +143,11 @@ class Study(Section):
 
     def shares_namespace(self, source: Source) -> bool:
         return sum(other.question_namespace == source.question_namespace for other in self.sources) > 1
+
+    @property
+    def horizon_labels(self) -> list[str]:
+        """`horizons`, with each range spelled out."""
+        return list(dict.fromkeys(label for typed in self.horizons for label in labels_in(typed)))
 
     def bin_edges(self) -> list[int]:
         """The edges in billionths, from 0 to 1."""

@@ -30,6 +30,8 @@ class Fetching:
     offline: bool = False
     as_of: datetime | None = None
     periods: Sequence[tuple[datetime, datetime]] = ()  # a backfill wants only the questions of these times
+    refetch: Sequence[str] = ()  # the sources whose windows are asked for again
+    refetch_since: datetime | None = None
 
     @cached_property
     def files(self) -> FileArchiver:

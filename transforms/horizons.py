@@ -48,7 +48,7 @@ def horizons_of(study: Study, index: pl.DataFrame) -> list[Horizon]:
     labels = sorted(index["label"].drop_nulls().unique().to_list())
     if study.horizons:
         unlisted = [GIVEN] if GIVEN in labels and GIVEN not in study.horizons else []
-        return [Horizon.parse(label) for label in (*study.horizons, *unlisted)]
+        return [Horizon.parse(label) for label in (*study.horizon_labels, *unlisted)]
     if index.select((pl.col("label").is_null() & (pl.col("last_time") > NO_TIME)).any()).item():
         raise AuditError('The quotes have times, so the study must say when to look: add horizons = ["7d", "1d"].')
     try:
@@ -74,6 +74,9 @@ def cutoffs(questions: pl.DataFrame, horizon: Horizon, study: Study) -> pl.Serie
             cutoff = pl.when(pl.col("source") == place, is_bare_date(opened)).then(by_calendar).otherwise(cutoff)
     elif horizon.anchor == "closed":
         cutoff = pl.col("resolved_at") - horizon.length
+    elif horizon.anchor == "life":
+        life = pl.col("scheduled") - pl.col("opened")
+        cutoff = pl.when(life > 0).then(pl.col("opened") + life // 100 * round(100 * horizon.share))
     elif horizon.anchor == "fixed":
         in_each_zone = [one_instant(horizon.label, source, "horizons")[0] for source in study.sources]
         cutoff = pl.lit(pl.Series(in_each_zone, dtype=pl.Int64)).gather(pl.col("source"))
@@ -93,7 +96,7 @@ def days_before(questions: pl.DataFrame, instant: pl.Expr, length: int) -> pl.Ex
 
 def due_times(questions: pl.DataFrame, cutoff: pl.Series, horizon: Horizon, study: Study) -> pl.Series:
     """When each question may be scored: never before its schedule, and with none, after the follow-up span."""
-    if horizon.anchor in ("scheduled", "given"):
+    if horizon.anchor in ("scheduled", "life", "given"):
         return questions["scheduled"]
     if horizon.anchor == "closed":
         return questions["resolved_at"]

@@ -64,6 +64,8 @@ def default_max_age(horizon: Horizon) -> int:
 def max_age(study: Study, source: Source, horizon: Horizon, quote_type: str) -> int | None:
     """How old a trade or a book may be at the cutoff; None for no limit."""
     if setting := source.max_age or study.max_age:
+        if setting.endswith("%"):  # of the horizon, where that is a span
+            return horizon.length * int(setting[:-1]) // 100 or default_max_age(horizon)
         return None if setting == "none" else span(setting)
     if quote_type in source.standing_quotes:
         return None

@@ -1,11 +1,13 @@
 """Events whose questions cover every answer, and the two adjustments that a study may ask for on them."""
 
+import numpy as np
 import polars as pl
 
 from oddsaudit.schemas.columns import ADJUSTMENT, STATUS
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.units import CERTAIN
+from oddsaudit.transforms.margins import without_margin
 from oddsaudit.transforms.questions import ID
 from oddsaudit.transforms.statuses import PRICED
 
@@ -88,9 +90,12 @@ def adjust_sides(ledger_rows: pl.DataFrame, questions: pl.DataFrame, study: Stud
         )
     if study.rescale_sides:
         rescales = quoted & (PRICED.sum().over(within) == pl.col("answers")) & ~total.is_in([0, CERTAIN])
-        rescaled = (pl.col("p").cast(pl.Int64) * CERTAIN + total // 2) // total
-        rows = rows.with_columns(
-            pl.when(rescales).then(rescaled).otherwise("p").cast(pl.Int32).alias("p"),
-            pl.when(rescales).then(pl.lit("rescaled", ADJUSTMENT)).otherwise("adjustment").alias("adjustment"),
-        )
+        whole = rows.with_row_index().filter(rescales)
+        if len(whole):
+            numbers = whole.select(pl.struct(within).rank("dense") - 1).to_series().to_numpy()
+            p = without_margin(whole["p"].to_numpy() / CERTAIN, numbers, study.rescale_sides)
+            rows = rows.with_columns(
+                rows["p"].scatter(whole["index"], np.rint(p * CERTAIN).astype(np.int32)),
+                rows["adjustment"].scatter(whole["index"], "rescaled"),
+            )
     return rows.select(ledger_rows.columns)

@@ -15,6 +15,10 @@ def run(
     mirror: options.Mirror = None,
     dry_run: options.DryRun = False,
     dask: options.Dask = None,
+    refetch: Annotated[
+        list[str] | None, typer.Option(metavar="SOURCE", help="Ask its venue for its prices again.")
+    ] = None,
+    since: Annotated[str | None, typer.Option(metavar="DATE", help="With --refetch: only from this day on.")] = None,
     json: options.Json = False,
 ) -> None:
     """Ingest what is new, analyse it and publish a report."""
@@ -30,6 +34,8 @@ def run(
         mirror=mirror or (),
         dry_run=dry_run,
         dask=dask,
+        refetch=refetch or (),
+        since=since,
         progress=progress,
     )
     show_results(results, json)

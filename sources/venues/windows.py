@@ -19,7 +19,7 @@ FROM_THE_VENUE = (pl.col("schedule_seen_at") > SET_BY_THE_STUDY).fill_null(False
 
 
 def timed_horizons(study: Study) -> list[Horizon]:
-    return [horizon for label in study.horizons if (horizon := Horizon.parse(label)).anchor != "given"]
+    return [horizon for label in study.horizon_labels if (horizon := Horizon.parse(label)).anchor != "given"]
 
 
 def listed_questions(chosen: pl.DataFrame) -> pl.DataFrame:
