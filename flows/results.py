@@ -9,9 +9,9 @@ import polars as pl
 from oddsaudit.schemas.study import Study
 from oddsaudit.transforms.caveats import status_counts
 from oddsaudit.transforms.finishing import finish_table
-from oddsaudit.transforms.publishing import published_rows
 from oddsaudit.warehouse.analysis import Analysis
 from oddsaudit.warehouse.database import StoredTables
+from oddsaudit.warehouse.ledger_view import published_rows
 from oddsaudit.warehouse.reuse import PresentTables
 from oddsaudit.warehouse.versions import DATABASE, REPORT, Versions
 

@@ -19,10 +19,10 @@ from oddsaudit.sources.bundles import bundles_of
 from oddsaudit.sources.registry import validate_study
 from oddsaudit.transforms.caveats import refuse_without_pairs
 from oddsaudit.transforms.names import extra_name
-from oddsaudit.transforms.publishing import published_rows
 from oddsaudit.transforms.statuses import SCORED
 from oddsaudit.warehouse.catalog import open_lake
 from oddsaudit.warehouse.ingest import fill_lake
+from oddsaudit.warehouse.ledger_view import published_rows
 from oddsaudit.warehouse.workers import Workers
 from oddsaudit.warehouse.workspace import Workspace
 

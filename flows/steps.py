@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import polars as pl
+
 from oddsaudit.flows.results import Results, published_results
 from oddsaudit.report.findings import findings_table
 from oddsaudit.report.page import render_report
@@ -61,7 +63,7 @@ class Steps:
 
     def fetch_prices(self, fetcher: Fetcher, lake: Lake) -> None:
         """Archive a venue's prices around each cutoff."""
-        fetcher.fetch_prices(lake)
+        fetcher.fetch_prices(replace(lake, questions=self._matched(lake)[0]))
         self.say(f"With its prices, source '{fetcher.name}' has {len(fetcher.inputs):,} files and responses.")
 
     def ingest(self, provenance: Provenance, earlier: Lake | None = None) -> Lake:
@@ -83,10 +85,8 @@ class Steps:
             raise AuditError(
                 f"Study '{study.name}' has no questions: its sources have no rows, or `sql` dropped them all."
             )
-        questions, matched = with_items(
-            with_cycles(lake.questions, study), read_matches(self.workspace, lake.provenance.inputs)
-        )
-        plan = make_plan(study, questions, lake.catalog.index)
+        questions, matched = self._matched(lake)
+        plan = make_plan(study, with_cycles(questions, study), lake.catalog.index)
         refuse_close_as_schedule(questions, plan.horizons, study)
         waits = halt_waits(study, plan, as_of)
         plan = look_before_halts(lake.catalog, plan, waits)
@@ -97,6 +97,9 @@ class Steps:
             f"At {len(plan.horizons)} horizons, {picks.has_quote.sum():,} of {plan.pick_count:,} cutoffs have a quote."
         )
         return Selection(plan, picks, [*matched, *lake.doubts, *halt_notes(study, plan, waits), *unused_labels(plan)])
+
+    def _matched(self, lake: Lake) -> tuple[pl.DataFrame, list[Note]]:
+        return with_items(lake.questions, read_matches(self.workspace, lake.provenance.inputs))
 
     def apply_rules(self, lake: Lake, selection: Selection) -> Analysis:
         """Read each price, set voids aside and keep the complete pairs."""

@@ -95,21 +95,17 @@ def _quotes(audit: Audit) -> Iterator[Block]:
 def miss_blocks(audit: Audit) -> Iterator[Block]:
     # The ledger can have ten million rows: rank them on a few columns, and read long texts only for those shown.
     worst = audit.query(
-        f"SELECT rowid, namespace, event FROM ledger WHERE status = 'scored' AND {among('horizon', [audit.horizon])} "
+        f"SELECT namespace, event, forecaster, question, title, side, rules, note, p, y, adjustment "
+        f"FROM ledger WHERE status = 'scored' AND {among('horizon', [audit.horizon])} "
         f"AND {audit.at_rule} AND source IS NOT NULL AND p != y "
         f"ORDER BY round(abs(p - y), 9) DESC, namespace, question, forecaster LIMIT {MISSES_READ}"
     )
-    if not (places := [own[0]["rowid"] for own in grouped(worst, "namespace", "event").values()][:MOST_MISSES]):
+    if not (rows := [own[0] for own in grouped(worst, "namespace", "event").values()][:MOST_MISSES]):
         return
-    rows = audit.query(
-        "SELECT rowid, forecaster, question, title, side, rules, note, p, y, adjustment "
-        f"FROM ledger WHERE rowid IN ({', '.join(map(str, places))})"
-    )
     yield (
         f"{audit.scope()}: the prices furthest from their outcomes, one for each event, with ties in order of id. "
         "Even fair prices have big misses, but a misread rule or a wrong outcome shows here first."
     )
-    rows.sort(key=lambda row: places.index(row["rowid"]))
     for row in [row for row in rows if abs(row["p"] - row["y"]) > 0.5] or rows[:1]:
         title = row["title"] or row["question"]
         side = f" ({row['side']})" if row["side"] and row["side"] not in title else ""

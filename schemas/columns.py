@@ -68,6 +68,8 @@ COLUMNS: dict[str, Column] = {
     "namespace": label("Where the question's id is unique: its source's name, unless the source names another."),
     "question": label("The id of one yes/no proposition. The parts of a compound id are joined by ' | '."),
     "horizon": label("The rule that says when to look, spelled as in the study."),
+    "anchor": label("What the horizon counts from: scheduled, opened, closed, life, fixed or given."),
+    "horizon_hours": number("The horizon's length, to sort by; null where it is not a span."),
     "price_rule": label("Which price was read: last, mid, bid or ask.", PRICE_RULES),
     "weighting": label(
         "equal: each pair counts once. event: each event counts once within the row. "
@@ -88,6 +90,8 @@ COLUMNS: dict[str, Column] = {
     "category": text("The question's category."),
     "cycle": text("The election cycle."),
     "scheduled": instant("When the answer was due, as first given. A bare date is the last microsecond of that day."),
+    "scheduled_date": Column(pl.Date, "The scheduled day, in its source's time zone."),
+    "question_id": Column(pl.Int32, "The question's number in this version alone.", nullable=False),
     "opened": instant("When the question opened."),
     "outcome": Column(pl.String, "yes, no, void, partial or pending; null where inputs disagree.", one_of=OUTCOMES),
     "payout": share("What a YES share paid, from 0 to 1."),

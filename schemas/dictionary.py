@@ -1,7 +1,7 @@
 """The data dictionary, as Markdown: python -m oddsaudit.schemas.dictionary > docs/tables.md"""
 
 from oddsaudit.schemas.columns import COLUMNS, Column
-from oddsaudit.schemas.tables import LEDGER, OTHER_COLUMN, PAIRS_GRAIN, TABLES, Table
+from oddsaudit.schemas.tables import LEDGER, OTHER_COLUMN, PAIRS_GRAIN, QUESTION_TABLE, TABLES, Table
 
 SQL_TYPES = {
     "String": "VARCHAR",
@@ -17,13 +17,14 @@ INTRODUCTION = f"""\
 
 Generated from `schemas/` by `python -m oddsaudit.schemas.dictionary`. The same text is in the database as comments.
 
-Each version's `results.duckdb` stands alone and opens in DuckDB 1.0 or later; its macros need 1.1.
+Each version's `results.duckdb` stands alone and opens in DuckDB 1.1 or later.
 [Queries](queries.md) has worked examples, and [Method](method.md) the definitions.
 
 Totals and their parts never share a table. Most tables do have a row for each horizon, price rule and weighting, so
 choose one of each before you sum. A table's key is in bold.
 
-`ledger` and `pairs` end with the sources' other columns. {OTHER_COLUMN} Its name is in lower case, and gains
+`ledger` and `pairs` are views over `questions` and the narrow tables of the schema `stored`, which may change.
+All three end with the sources' other columns. {OTHER_COLUMN} Its name is in lower case, and gains
 `file_` in front where the ledger already uses that name.
 
 | table | rows | columns |
@@ -43,7 +44,8 @@ def _column_row(name: str, column: Column) -> str:
 
 
 def data_dictionary() -> str:
-    lines = [INTRODUCTION, _table_row("ledger", LEDGER), f"| `pairs` | {PAIRS_GRAIN} A view. | as `ledger` |"]
+    lines = [INTRODUCTION, _table_row("ledger", LEDGER), f"| `pairs` | {PAIRS_GRAIN} | as `ledger` |"]
+    lines += [_table_row("questions", QUESTION_TABLE)]
     lines += [_table_row(name, table) for name, table in TABLES.items()]
     lines += ["", "## Columns", "", "| column | type | meaning |", "|---|---|---|"]
     return "\n".join([*lines, *(_column_row(name, COLUMNS[name]) for name in sorted(COLUMNS))])

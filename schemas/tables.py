@@ -52,11 +52,19 @@ LEDGER = Table(
     (
         *_names("event cutoff quoted_at bid ask p y status reason adjustment age_hours spread volume"),
         *(name for name in QUESTION_TEXTS if name != "event"),
-        *_names("scheduled due_at opened outcome payout resolved_at source file line"),
+        *_names("scheduled due_at opened outcome payout resolved_at source file line horizon_hours scheduled_date"),
     ),
 )
+QUESTION_TABLE = Table(
+    "One row per question of the ledger.",
+    ("namespace", "question"),
+    (*QUESTION_TEXTS, *_names("scheduled scheduled_date opened outcome payout resolved_at reason question_id")),
+    {"reason": text("Why the study overrode something of the question.")},
+)
 PAIRS_GRAIN = "One row per scored ledger row: a probability and a 0/1 outcome that passed every rule."
-OTHER_COLUMN = "A column of the source's own that holds one value for each question, as text."
+OTHER_COLUMN = (
+    "A column of the source's own that holds one value for each question: numbers as numbers, anything else as text."
+)
 
 TABLES: dict[str, Table] = {
     "findings": Table(
@@ -185,6 +193,7 @@ TABLES: dict[str, Table] = {
         SERIES,
         _names("betting_days pending wealth alarm leaning muted"),
     ),
+    "horizons": Table("One row per horizon.", ("horizon",), ("anchor", "horizon_hours")),
     "rejects": Table("One row per input row that could not be read.", (), _names("source file line reason")),
     "history": Table(
         "One row per version up to this one, forecaster, horizon and price rule: its equally weighted figures.",

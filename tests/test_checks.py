@@ -91,8 +91,8 @@ def test_a_rule_that_forgets_a_status_stops_the_run(lab, monkeypatch, step, name
     assert not (lab.workspace / "reports").exists()
 
 
-def test_the_published_ledger_and_its_key_are_checked():
-    row = pl.DataFrame({"status": "scored", "outcome": "yes", "payout": 1.0, "y": 1, "p": 0.5}).cast({"y": pl.Int32})
+def test_the_published_ledger_and_its_key_are_checked(lab):
+    row = lab.picks("question,probability,outcome\na,0.5,yes", top="")
     validate(PUBLISHED_LEDGER, row)
     fails(PUBLISHED_LEDGER, row.with_columns(outcome=pl.lit("no")), "a pair's y is its question's outcome")
     fails(PUBLISHED_LEDGER, row.with_columns(payout=0.5), "a pair's y is what its question paid")

@@ -61,14 +61,14 @@ def test_a_workspace_of_format_1_opens_whole(lab, published):
 def test_verify_says_which_tables_this_release_would_compute_otherwise(lab, published):
     republish(
         published,
-        sql="UPDATE bias SET brier = 0.5; ALTER TABLE ledger DROP spread; DROP TABLE notes; CREATE TABLE old (a INT)",
+        sql="ALTER TABLE ledger DROP spread; DROP TABLE notes; CREATE TABLE old (a INT)",
     )
     done = lab.cli("verify", "kept", "--json")
     told = json.loads(done.stdout)
     assert (told["identical"], told["problems"]) == (False, [])
     assert "oddsaudit 0.1.0" in done.stderr and "bias: " in done.stderr
     otherwise = told["computed_otherwise"]
-    assert "brier is stored as 0.5 and rebuilt as 0.4" in otherwise["bias"]
+    assert "bias_lo_pp is stored as -845.9" in otherwise["bias"]
     assert "spread" in otherwise["ledger"].partition("only the rebuild has")[2]
     assert "the version does not" in otherwise["notes"] and "the rebuild does not" in otherwise["old"]
 

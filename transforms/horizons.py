@@ -59,6 +59,8 @@ def horizons_of(study: Study, index: pl.DataFrame) -> list[Horizon]:
 
 def cutoffs(questions: pl.DataFrame, horizon: Horizon, study: Study) -> pl.Series:
     """Null where the question lacks the time that the horizon counts from."""
+    if "item_times" in questions.columns:
+        questions = _with_shared_times(questions)
     cutoff: pl.Expr
     if horizon.anchor == "scheduled":
         _refuse_hours_before_a_date(questions, horizon)
@@ -83,6 +85,15 @@ def cutoffs(questions: pl.DataFrame, horizon: Horizon, study: Study) -> pl.Serie
     else:
         cutoff = pl.lit(None, pl.Int64)
     return questions.with_columns(cutoff=cutoff)["cutoff"]
+
+
+def _with_shared_times(questions: pl.DataFrame) -> pl.DataFrame:
+    """Matched questions count from the same times. One that lacks a time of its own borrows none."""
+    shared, scheduled = pl.col("item_times").struct, pl.col("scheduled").is_not_null()
+    return questions.with_columns(
+        pl.when(scheduled).then(shared.field("scheduled", "scheduled_zone")),
+        *(pl.when(pl.col(name).is_not_null()).then(shared.field(name)) for name in ("opened", "resolved_at")),
+    )
 
 
 def days_before(questions: pl.DataFrame, instant: pl.Expr, length: int) -> pl.Expr:

@@ -37,6 +37,10 @@ def with_items(questions: pl.DataFrame, confirmed: pl.DataFrame | None) -> tuple
             f"The confirmed matches make '{clashes['question'][0]}' its own opposite, or the same as another question "
             "of its namespace. Confirm one match for each question and venue."
         )
+    # Both venues are priced at one instant: counted from the earlier schedule or close, and from the later opening.
+    earliest = pl.col("scheduled", "scheduled_zone").sort_by("scheduled", nulls_last=True).first()
+    shared = pl.struct(earliest, pl.col("resolved_at").min(), pl.col("opened").max()).over("item")
+    matched = matched.with_columns(item_times=shared)
     text = f"Confirmed matches: {len(links):,}, of which {opposite.sum():,} are opposites, read as 1 − p."
     if lost := len(confirmed) - len(links):
         text += f" Another {lost:,} name a question that the study does not have."

@@ -15,6 +15,7 @@ WORKING = (
     "schedule_seen_at",
     "has_event",
     "item",
+    "item_times",
     "flipped",
     "series",
 )

@@ -1,22 +1,19 @@
-"""The ledger as it is published: names in place of numbers, and prices from 0 to 1."""
-
-from collections.abc import Iterator
+"""The ledger as it is stored: narrow tables, which the view `ledger` joins."""
 
 import numpy as np
 import polars as pl
 
 from oddsaudit.schemas.checks import validate
-from oddsaudit.schemas.columns import INSTANT
-from oddsaudit.schemas.published import PUBLISHED_LEDGER
+from oddsaudit.schemas.columns import ADJUSTMENT, INSTANT, STATUS
+from oddsaudit.schemas.horizons import Horizon
+from oddsaudit.schemas.published import PUBLISHED_QUESTIONS
 from oddsaudit.schemas.study import Study
-from oddsaudit.schemas.tables import LEDGER
-from oddsaudit.schemas.units import CERTAIN, HOUR, QUESTION_TEXTS, VOLUME_UNIT
-from oddsaudit.transforms.arrays import stably_by
+from oddsaudit.schemas.tables import QUESTION_TABLE, TABLES
+from oddsaudit.schemas.units import CERTAIN, HOUR
 from oddsaudit.transforms.ledger import Ledger
 from oddsaudit.transforms.overrides import extra_columns
 from oddsaudit.transforms.questions import ID
-
-BATCH_ROWS = 4 * 122_880  # whole row groups of DuckDB
+from oddsaudit.transforms.times import wall_clock
 
 
 def divided(units: pl.Expr, by: int) -> pl.Expr:
@@ -24,56 +21,62 @@ def divided(units: pl.Expr, by: int) -> pl.Expr:
     return units.map_batches(lambda column: np.divide(column.cast(pl.Float64), by), pl.Float64, is_elementwise=True)
 
 
-def question_columns(questions: pl.DataFrame) -> pl.DataFrame:
-    """What the published ledger shows of each question."""
-    agreed = ~pl.col("outcome_conflict")
-    return questions.select(
-        "namespace",
-        "question",
-        *QUESTION_TEXTS,
-        "scheduled",
-        "opened",
-        pl.when(agreed).then(pl.col("outcome", "payout")),
-        "resolved_at",
-        *extra_columns(questions),
+def question_table(questions: pl.DataFrame, study: Study) -> pl.DataFrame:
+    """The table `questions`."""
+    published = questions.with_row_index(ID).with_columns(
+        pl.when(~pl.col("outcome_conflict")).then(pl.col("outcome", "payout")),
+        scheduled_date=_scheduled_date(questions, study),
+        reason=pl.col("reason") if study.overrides else pl.lit(None, pl.String),
     )
-
-
-def published_batches(ledger: Ledger, study: Study, files: list[str]) -> Iterator[pl.DataFrame]:
-    """The whole ledger, question by question: it then compresses better, and one question is found at once."""
-    order, _ = stably_by(ledger.rows[ID].to_numpy(), np.arange(len(ledger.rows)))
-    for first in range(0, len(order), BATCH_ROWS):
-        yield published_rows(ledger, ledger.rows[order[first : first + BATCH_ROWS]], study, files)
-
-
-def published_rows(ledger: Ledger, rows: pl.DataFrame, study: Study, files: list[str]) -> pl.DataFrame:
-    """Some of the ledger's rows in their published form."""
-
-    def named(names: list[str], column: str) -> pl.Series:
-        return pl.Series(names, dtype=pl.Enum(list(dict.fromkeys(names)))).gather(rows[column])
-
-    own = [name for name in rows.columns if name in LEDGER.columns]
-    wide = (
-        question_columns(ledger.questions)[rows[ID]]
-        .hstack(rows.select(own))
-        .with_columns(
-            divided(pl.col("bid", "ask", "p", "payout"), CERTAIN),
-            divided(pl.col("volume"), VOLUME_UNIT),
-            pl.col("cutoff", "due_at", "quoted_at", "scheduled", "opened", "resolved_at").cast(INSTANT),
-            pl.col("y").cast(pl.Int32),
-            pl.col("line").cast(pl.Int64),
-            **{
-                name: named(ledger.series[name].to_list(), "series") for name in ("forecaster", "horizon", "price_rule")
-            },
-            age_hours=divided(pl.col("cutoff") - pl.col("quoted_at"), HOUR),
-            spread=divided(pl.col("ask") - pl.col("bid"), CERTAIN),
-            reason=named([exclusion.reason for exclusion in study.exclusions] or [""], "exclusion"),
-            source=named([source.name for source in study.sources], "source"),
-            file=named(files, "file"),
-        )
+    published = published.select(*QUESTION_TABLE.columns, *extra_columns(questions)).with_columns(
+        pl.col(ID).cast(pl.Int32),
+        divided(pl.col("payout"), CERTAIN),
+        pl.col("scheduled", "opened", "resolved_at").cast(INSTANT),
     )
-    if study.overrides:
-        wide = wide.with_columns(
-            pl.col("reason").cast(pl.String).fill_null(ledger.questions["reason"].gather(rows[ID]))
-        )
-    return validate(PUBLISHED_LEDGER, wide.select(*LEDGER.columns, *extra_columns(ledger.questions)))
+    return validate(PUBLISHED_QUESTIONS, published)
+
+
+def _scheduled_date(questions: pl.DataFrame, study: Study) -> pl.Expr:
+    """A bare date as it was typed; the day of a time in its source's zone."""
+    shown = scheduled = pl.col("scheduled")
+    for place, source in enumerate(study.sources):
+        if source.timezone != "UTC":
+            shown = pl.when(pl.col("source") == place).then(wall_clock(scheduled, source.timezone)).otherwise(shown)
+    for zone in questions["scheduled_zone"].drop_nulls().unique():
+        shown = pl.when(pl.col("scheduled_zone") == zone).then(wall_clock(scheduled, zone)).otherwise(shown)
+    return shown.cast(pl.Datetime("us")).dt.date()
+
+
+def horizon_table(ledger: Ledger) -> pl.DataFrame:
+    horizons = [*map(Horizon.parse, ledger.series["horizon"].unique(maintain_order=True))]
+    rows = [
+        (one.label, one.anchor, one.length / HOUR if one.anchor in ("scheduled", "opened", "closed") else None)
+        for one in horizons
+    ]
+    return pl.DataFrame(rows, schema=TABLES["horizons"].empty().schema, orient="row")
+
+
+def stored_tables(ledger: Ledger, rows: pl.DataFrame, study: Study, files: list[str]) -> dict[str, pl.DataFrame]:
+    """Some of the ledger's rows as `picks`, with the small tables that name their numbers."""
+    names = {
+        "adjustments": ADJUSTMENT.categories.to_list(),
+        "exclusions": [exclusion.reason for exclusion in study.exclusions],
+        "sources": [source.name for source in study.sources],
+        "files": files,
+    }
+    return {
+        "picks": rows.with_columns(pl.col("status", "adjustment").to_physical()),
+        "series": ledger.series.join(horizon_table(ledger).drop("anchor"), on="horizon", maintain_order="left"),
+        "statuses": STATUS.categories.to_frame("name").with_row_index("id"),
+        "names": pl.DataFrame({name: [own] for name, own in names.items()}, dict.fromkeys(names, pl.List(pl.String))),
+    }
+
+
+def question_digests(ledger: Ledger, questions: pl.DataFrame) -> pl.Series:
+    """A hash of each question and its ledger rows, by which `diff` finds the few that changed without reading all."""
+    digests = questions.drop(ID).hash_rows().to_numpy().copy()
+    names = ledger.series.drop("series").hash_rows()
+    for rows in ledger.rows.iter_slices(1_000_000):
+        state = rows.select("status", "p", "y", "cutoff", "quoted_at", "bid", "ask", "adjustment")
+        np.add.at(digests, rows[ID].to_numpy(), state.with_columns(names.gather(rows["series"])).hash_rows().to_numpy())
+    return pl.Series("digest", digests)

@@ -16,7 +16,7 @@ from oddsaudit.schemas.tables import TABLES
 from oddsaudit.transforms.finishing import finish_table
 from oddsaudit.transforms.groups import Groups
 from oddsaudit.transforms.ledger import Ledger
-from oddsaudit.transforms.publishing import question_columns
+from oddsaudit.transforms.publishing import horizon_table, question_table
 from oddsaudit.warehouse.catalog import Lake
 from oddsaudit.warehouse.statistics.tables import Teller, compute_tables
 
@@ -79,9 +79,9 @@ class Analysis:
             self.rejects.group_by("source", "reason").len().sort("source", "reason").rows(),
         ]
         digest = hashlib.sha256(json.dumps(described, sort_keys=True).encode())
-        questions = question_columns(self.ledger.questions)
+        questions = question_table(self.ledger.questions, self.study)
         digest.update(json.dumps(questions.columns).encode())
-        for batch in questions.iter_slices(250_000):
+        for batch in questions.with_columns(pl.col(pl.Datetime, pl.Date).to_physical()).iter_slices(250_000):
             digest.update(batch.write_csv(include_header=False).encode())
         numbers = [*self.ledger.rows.drop("file", "line"), *self.ledger.questions.select("item", "flipped")]
         for column in [*numbers, *self.groups.of_question]:
@@ -97,6 +97,10 @@ class Analysis:
     def tables(self, tell: Teller) -> dict[str, pl.DataFrame]:
         """Every table but the ledger itself and the record of the run."""
         computed = compute_tables(self.ledger, self.groups, self.study, tell)
-        for name, frame in {"rejects": self.rejects, "notes": self.note_table()}.items():
+        for name, frame in {
+            "rejects": self.rejects,
+            "notes": self.note_table(),
+            "horizons": horizon_table(self.ledger),
+        }.items():
             computed[name] = finish_table(name, [frame], self.ledger)
         return {name: computed.get(name, table.empty()) for name, table in TABLES.items()}

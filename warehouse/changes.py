@@ -38,6 +38,7 @@ class _Side:
     manifest: dict[str, str]
     figures: pl.DataFrame  # for every series in the ledger; n is 0 where it has no pairs
     columns: dict[str, str]  # with their types
+    has_digests: bool  # release 0.1.0 stored none
     rejects: int
     halts: list[str]  # the notes that give each halting source's wait
 
@@ -49,6 +50,8 @@ class _Side:
             dict(connection.execute(f"FROM {name}.manifest").fetchall()),
             series.join(bias, on=SERIES, how="left", maintain_order="left").with_columns(pl.col("n").fill_null(0)),
             {column: kind for column, kind, *_ in connection.execute(f"DESCRIBE {name}.ledger").fetchall()},
+            "digests"
+            in fetch(connection, "SELECT table_name FROM duckdb_tables() WHERE database_name = $1", name)["table_name"],
             fetch(connection, f"SELECT count(*) FROM {name}.rejects").item(),
             fetch(connection, f"FROM {name}.notes").filter(topic="halts")["text"].to_list(),
         )
@@ -99,10 +102,13 @@ def _changed_rows(connection: duckdb.DuckDBPyConnection, old: _Side, new: _Side)
     # A series that only one version has is described whole, not question by question.
     alike = len(shared) == len(old.figures) == len(new.figures)
     within = "" if alike else f"SEMI JOIN shared_series USING ({', '.join(SERIES)})" if len(shared) else "WHERE false"
+    if old.has_digests and new.has_digests:
+        connection.execute(f"CREATE OR REPLACE TEMP TABLE changed_questions AS {sql('changed_questions')}")
+        within = f"SEMI JOIN changed_questions USING (namespace, question) {within}"
     for view, database in (("old_rows", "earlier"), ("new_rows", "results")):
         connection.execute(f"""
             CREATE OR REPLACE TEMP VIEW {view} AS
-            SELECT rowid AS place, {", ".join(LEDGER.key)}, title, side, {description} AS description,
+            SELECT {", ".join(LEDGER.key)}, title, side, {description} AS description,
                 struct_pack({", ".join(STATE)}) AS state,
                 hash({", ".join((*LEDGER.key, *STATE))}, description) AS fingerprint
             FROM {database}.ledger {within}
@@ -141,7 +147,7 @@ def _other_changes(changed: pl.DataFrame, old: _Side, new: _Side, keys: list[str
 
     before, after = (pl.col(side).struct.field("status") for side in ("old", "new"))
     unscored = changed.filter(before.ne_missing(after), before.ne_missing("scored"), after.ne_missing("scored"))
-    columns = sorted(set(old.columns) ^ set(new.columns))
+    columns = sorted((old.columns.keys() ^ new.columns.keys()) - LEDGER.columns.keys())
     releases = [json.loads(side.manifest["software"])["oddsaudit"] for side in (old, new)]
     sentences = [
         f"The study changed: {', '.join(keys)}." * bool(keys),

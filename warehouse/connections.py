@@ -46,6 +46,12 @@ def fetch(connection: duckdb.DuckDBPyConnection, query: str, *parameters: object
     return frame
 
 
+def create_table(connection: duckdb.DuckDBPyConnection, name: str, frame: pl.DataFrame) -> None:
+    connection.register("frame", frame.to_arrow(compat_level=pl.CompatLevel.newest()))
+    connection.execute(f"CREATE TABLE {name} AS FROM frame")
+    connection.unregister("frame")
+
+
 @cache
 def sql(name: str) -> str:
     return (files("oddsaudit.warehouse") / "sql" / f"{name}.sql").read_text(encoding="utf-8")

@@ -8,10 +8,9 @@ import duckdb
 import polars as pl
 
 from oddsaudit.schemas.errors import AuditError, nearest
-from oddsaudit.schemas.tables import LEDGER, OTHER_COLUMN, PAIRS_GRAIN, TABLES, Table
-from oddsaudit.transforms.publishing import published_batches
-from oddsaudit.warehouse.analysis import Analysis
-from oddsaudit.warehouse.connections import connect, fetch, literal, quoted, sql
+from oddsaudit.schemas.tables import TABLES
+from oddsaudit.warehouse.connections import connect, create_table, fetch, literal, quoted
+from oddsaudit.warehouse.ledger_view import comments, ledger_frame
 
 SUMMARY_TABLES = ("findings", "bias", "status_counts", "rejects", "notes")
 
@@ -20,8 +19,9 @@ SUMMARY_TABLES = ("findings", "bias", "status_counts", "rejects", "notes")
 def creating(path: Path) -> Iterator[duckdb.DuckDBPyConnection]:
     try:
         with connect() as connection:
-            # The oldest format, which DuckDB 1.0 opens. These compressions cost much time and save little here.
-            connection.execute(f"ATTACH {literal(str(path))} AS results (STORAGE_VERSION 'v1.0.0')")
+            # DuckDB 1.1 opens this format. Small blocks keep a small study's file small.
+            connection.execute(f"ATTACH {literal(str(path))} AS results (STORAGE_VERSION 'v1.0.0', BLOCK_SIZE 16384)")
+            # These compressions cost much time and save little here.
             connection.execute("USE results; SET disabled_compression_methods = 'fsst,alprd'")
             yield connection
             connection.execute("CHECKPOINT results")
@@ -31,39 +31,15 @@ def creating(path: Path) -> Iterator[duckdb.DuckDBPyConnection]:
         ) from None
 
 
-def write_ledger(connection: duckdb.DuckDBPyConnection, analysis: Analysis) -> None:
-    for number, published in enumerate(published_batches(analysis.ledger, analysis.study, analysis.files)):
-        _insert(connection, "ledger", published, create=number == 0)
-    connection.execute(sql("pairs"))
-    connection.execute(
-        _comments("TABLE", "ledger", LEDGER.grain, LEDGER, published.columns)
-        + _comments("VIEW", "pairs", PAIRS_GRAIN, LEDGER, published.columns)
-    )
-
-
 def write_tables(connection: duckdb.DuckDBPyConnection, tables: Mapping[str, pl.DataFrame]) -> None:
     from oddsaudit.warehouse.statistics.macros import analyst_macros
 
     connection.execute("BEGIN")
     for name, frame in tables.items():
-        _insert(connection, name, frame, create=True)
-        connection.execute(_comments("TABLE", name, TABLES[name].grain, TABLES[name], frame.columns))
+        create_table(connection, name, frame)
+        connection.execute(comments("TABLE", name, TABLES[name].grain, TABLES[name], frame.columns))
     connection.execute(analyst_macros())
     connection.execute("COMMIT")
-
-
-def _insert(connection: duckdb.DuckDBPyConnection, name: str, frame: pl.DataFrame, create: bool) -> None:
-    connection.register("batch", frame.to_arrow(compat_level=pl.CompatLevel.newest()))
-    connection.execute(f"CREATE TABLE {name} AS FROM batch" if create else f"INSERT INTO {name} FROM batch")
-    connection.unregister("batch")
-
-
-def _comments(kind: str, name: str, grain: str, table: Table, columns: list[str]) -> str:
-    meanings = {column: definition.meaning for column, definition in table.columns.items()}
-    return f"COMMENT ON {kind} {name} IS {literal(grain)};" + "".join(
-        f"COMMENT ON COLUMN {name}.{quoted(column)} IS {literal(meanings.get(column, OTHER_COLUMN))};"
-        for column in columns
-    )
 
 
 def attach(connection: duckdb.DuckDBPyConnection, path: Path, name: str) -> None:
@@ -99,6 +75,8 @@ class StoredTables(Mapping[str, pl.DataFrame]):
         if name in self.frames:
             return self.frames[name].clone()
         with reading(self.path) as connection:
+            if name in ("ledger", "pairs") and "questions" in self.names:
+                return ledger_frame(connection, name)
             return fetch(connection, f"FROM {quoted(name)}")
 
     def __iter__(self) -> Iterator[str]:

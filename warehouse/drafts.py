@@ -16,7 +16,8 @@ from oddsaudit.schemas.records import Changes, Manifest, Publication
 from oddsaudit.schemas.tables import HEADLINE
 from oddsaudit.warehouse.analysis import Analysis
 from oddsaudit.warehouse.changes import compare_versions
-from oddsaudit.warehouse.database import creating, write_ledger, write_tables
+from oddsaudit.warehouse.database import creating, write_tables
+from oddsaudit.warehouse.ledger_view import write_ledger
 from oddsaudit.warehouse.raw import sha256_of
 from oddsaudit.warehouse.statistics.tables import Teller
 from oddsaudit.warehouse.versions import DATABASE, MANIFEST, REPORT, Versions
@@ -66,7 +67,7 @@ def draft_version(published: Versions, analysis: Analysis, study_text: str, fold
     )
     with creating(folder / DATABASE) as connection, thread_pool() as pool:
         # Each leaves a core idle at times, so they run side by side.
-        ledger_written = pool.submit(write_ledger, connection, analysis)
+        ledger_written = pool.submit(write_ledger, connection, analysis.ledger, analysis.study, analysis.files)
         tables = analysis.tables(tell)
         ledger_written.result()
 

@@ -5,10 +5,10 @@ from pathlib import Path
 import polars as pl
 
 from oddsaudit.transforms.finishing import finish_table
-from oddsaudit.transforms.publishing import published_batches
 from oddsaudit.transforms.statuses import SCORED
 from oddsaudit.warehouse.analysis import Analysis
 from oddsaudit.warehouse.database import StoredTables
+from oddsaudit.warehouse.ledger_view import published_rows
 
 
 class PresentTables(StoredTables):
@@ -23,6 +23,6 @@ class PresentTables(StoredTables):
         if name == "rejects" and len(analysis.rejects):
             return finish_table(name, [analysis.rejects], analysis.ledger)
         if name in ("ledger", "pairs"):
-            ledger = pl.concat(published_batches(analysis.ledger, analysis.study, analysis.files))
+            ledger = published_rows(analysis.ledger, analysis.ledger.rows, analysis.study, analysis.files)
             return (ledger.filter(SCORED) if name == "pairs" else ledger).cast({pl.Enum: pl.String})
         return super().__getitem__(name)

@@ -7,10 +7,11 @@ import duckdb
 import polars as pl
 
 from oddsaudit.schemas.records import Manifest
-from oddsaudit.transforms.publishing import BATCH_ROWS, published_batches
+from oddsaudit.schemas.tables import LEDGER
 from oddsaudit.warehouse.analysis import Analysis
 from oddsaudit.warehouse.connections import fetch, quoted
 from oddsaudit.warehouse.database import reading
+from oddsaudit.warehouse.ledger_view import write_ledger
 from oddsaudit.warehouse.raw import blob_path, is_intact, sha256_of
 from oddsaudit.warehouse.versions import MANIFEST, Versions
 from oddsaudit.warehouse.workers import thread_pool
@@ -41,11 +42,11 @@ def altered_inputs(published: Versions, manifest: Manifest) -> list[str]:
 def differing_tables(database: Path, rebuilt: Analysis, tables: Mapping[str, pl.DataFrame]) -> dict[str, str]:
     """How each table that differs does so. `tables` are the rebuild's, but for its ledger."""
     with reading(database) as connection:
-        listed = "SELECT table_name FROM duckdb_tables() WHERE database_name = 'results' ORDER BY table_name"
-        stored = fetch(connection, listed).to_series().to_list()
+        listed = "SELECT table_name FROM duckdb_tables() WHERE (database_name, schema_name) = ('results', 'main')"
+        stored = fetch(connection, listed).to_series().sort().to_list()
         found = {"ledger": _ledger_difference(connection, rebuilt)}
         for name in dict.fromkeys([*tables, *stored]):
-            if name in ("ledger", *RECORD_OF_THE_RUN):
+            if name in ("ledger", "questions", *RECORD_OF_THE_RUN):
                 continue
             if name not in stored:
                 found[name] = "the rebuild has this table, and the version does not."
@@ -58,14 +59,20 @@ def differing_tables(database: Path, rebuilt: Analysis, tables: Mapping[str, pl.
 
 
 def _ledger_difference(connection: duckdb.DuckDBPyConnection, rebuilt: Analysis) -> str:
-    rows, columns = _other_count(fetch(connection, "SELECT count(*) FROM ledger").item(), len(rebuilt.ledger.rows)), ""
-    for number, batch in enumerate(published_batches(rebuilt.ledger, rebuilt.study, rebuilt.files)):
-        query = f"FROM ledger WHERE rowid >= {number * BATCH_ROWS} AND rowid < {(number + 1) * BATCH_ROWS}"
-        old, new = fetch(connection, query), batch.cast({pl.Enum: pl.String})
-        columns = _other_columns(old, new)
-        if rows := rows or _other_value(old, new):
-            break
-    return f"{rows} {columns}".strip()
+    connection.execute("ATTACH ':memory:' AS rebuilt; USE rebuilt")
+    write_ledger(connection, rebuilt.ledger, rebuilt.study, rebuilt.files)
+    connection.execute("USE results")
+    old, new = (fetch(connection, f"FROM {name}.ledger LIMIT 0") for name in ("results", "rebuilt"))
+    rows = _other_count(fetch(connection, "SELECT count(*) FROM ledger").item(), len(rebuilt.ledger.rows))
+    shared = ", ".join(quoted(name) for name, kind in old.schema.items() if new.schema.get(name) == kind)
+    key = ", ".join(LEDGER.key)
+    unlike = (
+        f"FROM ledger WHERE hash({shared}) NOT IN (SELECT hash({shared}) FROM rebuilt.ledger) ORDER BY {key} LIMIT 1"
+    )
+    if not rows and len(stored := fetch(connection, unlike)):
+        twin = fetch(connection, f"FROM rebuilt.ledger SEMI JOIN ({unlike}) USING ({key})")
+        rows = _other_value(stored, twin) if len(twin) else f"the rebuild lacks the row {stored.row(0)[:5]}."
+    return f"{rows} {_other_columns(old, new)}".strip()
 
 
 def _other_count(stored: int, rebuilt: int) -> str:

@@ -1,22 +1,20 @@
 -- One row per ledger row that differs between `old_rows` and `new_rows`, with both of its states.
 -- Fingerprints find the few that differ, so that only those are joined on their text.
 WITH differing AS MATERIALIZED (
-    SELECT
-        old_rows.place AS old_place,
-        new_rows.place AS new_place
+    SELECT coalesce(old_rows.fingerprint, new_rows.fingerprint) AS fingerprint
     FROM old_rows
     FULL JOIN new_rows ON old_rows.fingerprint = new_rows.fingerprint
-    WHERE old_rows.place IS NULL OR new_rows.place IS NULL
+    WHERE old_rows.fingerprint IS NULL OR new_rows.fingerprint IS NULL
 ),
 
 gone AS (
     SELECT old_rows.* FROM old_rows
-    WHERE old_rows.place IN (SELECT differing.old_place FROM differing)
+    SEMI JOIN differing ON old_rows.fingerprint = differing.fingerprint
 ),
 
 come AS (
     SELECT new_rows.* FROM new_rows
-    WHERE new_rows.place IN (SELECT differing.new_place FROM differing)
+    SEMI JOIN differing ON new_rows.fingerprint = differing.fingerprint
 )
 
 SELECT

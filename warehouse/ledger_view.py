@@ -1,0 +1,64 @@
+"""The views `ledger` and `pairs`, and the narrow tables behind them."""
+
+import duckdb
+import numpy as np
+import polars as pl
+
+from oddsaudit.schemas.checks import validate
+from oddsaudit.schemas.published import PUBLISHED_LEDGER
+from oddsaudit.schemas.study import Study
+from oddsaudit.schemas.tables import LEDGER, OTHER_COLUMN, PAIRS_GRAIN, QUESTION_TABLE, Table
+from oddsaudit.transforms.ledger import Ledger
+from oddsaudit.transforms.publishing import question_digests, question_table, stored_tables
+from oddsaudit.transforms.questions import ID
+from oddsaudit.warehouse.connections import connect, create_table, fetch, literal, quoted, sql
+
+SERIES_ORDER = ("horizon", "price_rule", "forecaster")
+CHECKED_ROWS = 5000  # the view treats every row alike, and the rules have checked them all
+
+
+def write_ledger(connection: duckdb.DuckDBPyConnection, ledger: Ledger, study: Study, files: list[str]) -> None:
+    questions = question_table(ledger.questions, study)
+    digests = questions.select(ID).with_columns(question_digests(ledger, questions))
+    if (has_rows := np.bincount(ledger.rows[ID].to_numpy(), minlength=len(questions)) > 0).sum() < len(questions):
+        questions, digests = questions.filter(has_rows), digests.filter(has_rows)
+    _create(connection, questions, stored_tables(ledger, ledger.rows, study, files) | {"digests": digests})
+    validate(PUBLISHED_LEDGER, fetch(connection, f"FROM ledger WHERE status = 'scored' LIMIT {CHECKED_ROWS}"))
+    columns = connection.sql("FROM ledger").columns
+    connection.execute(
+        f"{sql('pairs')};"
+        + comments("TABLE", "questions", QUESTION_TABLE.grain, QUESTION_TABLE, questions.columns)
+        + comments("VIEW", "ledger", LEDGER.grain, LEDGER, columns)
+        + comments("VIEW", "pairs", PAIRS_GRAIN, LEDGER, columns)
+    )
+
+
+def published_rows(ledger: Ledger, rows: pl.DataFrame, study: Study, files: list[str]) -> pl.DataFrame:
+    """Some of the ledger's rows as the view shows them, with no database to keep."""
+    with connect() as connection:
+        _create(connection, question_table(ledger.questions, study), stored_tables(ledger, rows, study, files))
+        return validate(PUBLISHED_LEDGER, ledger_frame(connection, "ledger"))
+
+
+def ledger_frame(connection: duckdb.DuckDBPyConnection, view: str) -> pl.DataFrame:
+    """`ledger` or `pairs`, question by question. A join keeps no order of its own."""
+    frame = fetch(connection, f"FROM {view}")
+    order = fetch(connection, "FROM stored.series ORDER BY series")
+    within = (pl.col(name).cast(pl.Enum(order[name].unique(maintain_order=True))) for name in SERIES_ORDER)
+    return frame.sort("namespace", "question", *within)
+
+
+def _create(connection: duckdb.DuckDBPyConnection, questions: pl.DataFrame, stored: dict[str, pl.DataFrame]) -> None:
+    connection.execute("CREATE SCHEMA stored")
+    create_table(connection, "questions", questions)
+    for name, frame in stored.items():
+        create_table(connection, f"stored.{name}", frame)
+    connection.execute(sql("ledger"))
+
+
+def comments(kind: str, name: str, grain: str, table: Table, columns: list[str]) -> str:
+    meanings = {column: definition.meaning for column, definition in table.columns.items()}
+    return f"COMMENT ON {kind} {name} IS {literal(grain)};" + "".join(
+        f"COMMENT ON COLUMN {name}.{quoted(column)} IS {literal(meanings.get(column, OTHER_COLUMN))};"
+        for column in columns
+    )
