@@ -1,11 +1,12 @@
 """What a run hands back to its caller."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
 
+from oddsaudit.schemas.health import sources_table
 from oddsaudit.schemas.study import Study
 from oddsaudit.transforms.caveats import status_counts
 from oddsaudit.transforms.finishing import finish_table
@@ -32,6 +33,7 @@ class Results:
     report: Path | None = None
     published: bool = False
     failed_sources: Mapping[str, str] = field(default_factory=dict)  # name, and why it is out of date
+    failed_copies: Sequence[str] = ()  # why `publish_to` or `keep` could not be followed
 
     def __getitem__(self, table: str) -> pl.DataFrame:
         return self.tables[table]
@@ -47,6 +49,7 @@ def published_results(
 ) -> Results:
     database = published.folder / analysis.version / DATABASE
     tables = StoredTables(database) if was_built else PresentTables(database, analysis)
+    tables.frames["sources"] = sources_table(analysis.provenance.health)  # of this run, also if it built nothing
     return Results(
         analysis.study, tables, analysis.version, database, database.with_name(REPORT), is_news, failed_sources
     )
@@ -61,5 +64,6 @@ def dry_run_results(analysis: Analysis, failed_sources: Mapping[str, str]) -> Re
         "sample": published_rows(ledger, sample, analysis.study, analysis.files).cast({pl.Enum: pl.String}),
         "rejects": analysis.rejects,
         "notes": analysis.note_table(),
+        "sources": sources_table(analysis.provenance.health),
     }
     return Results(analysis.study, tables, failed_sources=failed_sources)

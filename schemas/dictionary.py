@@ -31,9 +31,13 @@ All three end with the sources' other columns. {OTHER_COLUMN} Its name is in low
 |---|---|---|"""
 
 
+def _meaning(column: str) -> str | None:
+    return COLUMNS[column].meaning if column in COLUMNS else None
+
+
 def _table_row(name: str, table: Table) -> str:
     columns = [*(f"**{column}**" for column in table.key), *table.others]
-    own_meanings = [(column, own) for column, own in table.own.items() if own.meaning != COLUMNS[column].meaning]
+    own_meanings = [(column, own) for column, own in table.own.items() if own.meaning != _meaning(column)]
     particular = "".join(f" Here `{column}`: {own.meaning}" for column, own in own_meanings)
     return f"| `{name}` | {table.grain}{particular} | {', '.join(columns)} |"
 

@@ -60,6 +60,18 @@ class Scope(Record):
     end: date | None = None
 
 
+class Health(Record):
+    """How a source stood at a run: a row of the table `sources`."""
+
+    source: str
+    kind: str
+    newest_quote: datetime | None
+    rows_added: int
+    open_questions: int
+    priced_share: float | None
+    problem: str | None = None
+
+
 class Provenance(Record):
     """With the study's text and raw/, everything that a version is made from."""
 
@@ -68,6 +80,7 @@ class Provenance(Record):
     inputs: list[Input]
     notes: list[Note] = []  # from collecting the inputs
     scope: Scope = Scope()
+    health: list[Health] = []  # a record of the run, which bears on no other table
 
     @property
     def now(self) -> int:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import polars as pl
 
 from oddsaudit.schemas.columns import COLUMNS, Column, label, number, share, text
+from oddsaudit.schemas.health import HEALTH
 from oddsaudit.schemas.units import QUESTION_TEXTS
 from oddsaudit.schemas.verdicts import CONFIDENCE_VERDICTS, CORRECTION_VERDICTS, NO_VERDICT, PAIRED_VERDICTS
 
@@ -201,5 +202,6 @@ TABLES: dict[str, Table] = {
         ("version", "published_at", "as_of", "is_whole", *HEADLINE),
     ),
     "notes": Table("One row per thing that a reader must be told.", (), _names("topic text")),
+    "sources": Table("One row per source: how it stood at the run that built this version.", (), (*HEALTH,), HEALTH),
     "manifest": Table("One row per key of this version's manifest.", ("key",), ("value",)),
 }

@@ -48,6 +48,8 @@ class Fetcher:
     After a FetchError it holds what the archive had, and may be asked again.
     """
 
+    is_polled = False  # each run adds a snapshot of all prices, so its newest quote should be recent
+
     def __init__(self, study: Study, source: Source, fetching: Fetching) -> None:
         self.study, self.source, self.fetching, self.name = study, source, fetching, source.name
         self.own: list[Input] | None = None  # None while the archive has nothing usable
@@ -63,6 +65,11 @@ class Fetcher:
     def error(self) -> FetchError | None:
         """Why the source is out of date, if it is."""
         return self._download_error
+
+    @property
+    def symptoms(self) -> list[str]:
+        """What is wrong with answers that did come."""
+        return []
 
     def fetch(self) -> None:
         self._download_error = None

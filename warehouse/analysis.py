@@ -68,12 +68,13 @@ class Analysis:
     def version(self) -> str:
         """A hash of the code and of every value that it reads. File names, lines and clock times stay out of it."""
         where = {"path", "url", "base_url"}
-        sources: Any = {"__all__": {**dict.fromkeys(where, True), "questions": {"__all__": where}}}
+        sources: Any = {"__all__": {**dict.fromkeys([*where, "fresh_within"], True), "questions": {"__all__": where}}}
+        unread = dict.fromkeys(("calendar", "matches", "notify", "publish_to", "keep"), True)
         described = [
             installed_version("oddsaudit"),
             report_fingerprint(),
             self.provenance.now if self.provenance.as_of_given else None,  # which the report states
-            self.study.model_dump(mode="json", exclude={"sources": sources, "calendar": True, "matches": True}),
+            self.study.model_dump(mode="json", exclude={"sources": sources, **unread}),
             self.ledger.series.rows(),
             [note.text for note in self.notes],
             self.rejects.group_by("source", "reason").len().sort("source", "reason").rows(),

@@ -12,6 +12,7 @@ import polars as pl
 
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.fingerprint import report_fingerprint
+from oddsaudit.schemas.health import sources_table
 from oddsaudit.schemas.records import Changes, Manifest, Publication
 from oddsaudit.schemas.tables import HEADLINE
 from oddsaudit.warehouse.analysis import Analysis
@@ -83,6 +84,7 @@ def draft_version(published: Versions, analysis: Analysis, study_text: str, fold
         keys = manifest.model_dump(mode="json", exclude={"files"})
         values = [value if isinstance(value, str) else json.dumps(value) for value in keys.values()]
         tables["history"] = published.history(publication)
+        tables["sources"] = sources_table(manifest.health)
         tables["manifest"] = pl.DataFrame({"key": keys.keys(), "value": values})
         write_tables(connection, tables)
     rows = {"ledger": len(analysis.ledger.rows)} | {name: len(table) for name, table in tables.items()}

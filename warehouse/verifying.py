@@ -16,7 +16,7 @@ from oddsaudit.warehouse.raw import blob_path, is_intact, sha256_of
 from oddsaudit.warehouse.versions import MANIFEST, Versions
 from oddsaudit.warehouse.workers import thread_pool
 
-RECORD_OF_THE_RUN = ("history", "manifest")
+RECORD_OF_THE_RUN = ("history", "manifest", "sources")
 # Another processor's exp and log may differ in their last digits.
 TOLERANCE = 1e-9
 
