@@ -1,7 +1,8 @@
 """Keeping a command from writing where a study reads."""
 
 import glob
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from fnmatch import fnmatch
 from itertools import takewhile
 from pathlib import Path
@@ -11,6 +12,8 @@ from oddsaudit.flows.studies import study_keys, values_of
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.records import Manifest
 from oddsaudit.schemas.study import parse_toml
+from oddsaudit.sources.buckets import SCHEME, is_in_a_bucket
+from oddsaudit.sources.patterns import fits, is_fixed, real_pattern
 
 
 def refuse_to_write_an_input(target: Path, study: str, manifest: Manifest) -> None:
@@ -23,11 +26,22 @@ def refuse_to_write_an_input(target: Path, study: str, manifest: Manifest) -> No
     # No manifest says where the study file is, and no table belongs in a TOML file.
     if target.suffix.lower() == ".toml" or any(_is_same(target, file) for file in files):
         raise AuditError(f"{target} is a study, or a file that '{manifest.study}' reads. Give another --output.")
-    for pattern in _patterns(keys):
-        if any(_would_match(target, folder, Path(pattern).expanduser()) for folder in folders):
-            raise AuditError(
-                f"{target} matches '{pattern}', which study '{manifest.study}' reads. Give another --output."
-            )
+    if pattern := pattern_that_reads(target, _patterns(keys), folders or [Path.cwd()]):
+        raise AuditError(f"{target} matches '{pattern}', which study '{manifest.study}' reads. Give another --output.")
+
+
+def pattern_that_reads(target: Path | str, patterns: Iterable[str], folders: Collection[Path]) -> str | None:
+    """The first of a study's patterns that would find a file or, given as text, an s3:// object."""
+    for spelled in patterns:
+        with suppress(AuditError):  # without its variable, a pattern finds nothing
+            if is_in_a_bucket(pattern := real_pattern(spelled)):
+                names, parts = (place[len(SCHEME) :].split("/") for place in (str(target), pattern))
+                found = isinstance(target, str) and (names == parts or fits(names, parts))
+            else:
+                found = isinstance(target, Path) and any(_would_match(target, one, Path(pattern)) for one in folders)
+            if found:
+                return spelled
+    return None
 
 
 def _patterns(keys: dict[str, Any]) -> list[str]:
@@ -56,19 +70,9 @@ def _would_match(target: Path, folder: Path, pattern: Path) -> bool:
         found = glob.glob(str(pattern), root_dir=folder, recursive=True)  # noqa: PTH207
         if any(_is_same(target, folder / name) for name in found):
             return True
-    fixed = [*takewhile(lambda part: glob.escape(part) == part, pattern.parts)]
+    fixed = [*takewhile(is_fixed, pattern.parts)]
     base = folder.joinpath(*fixed).resolve()
     return any(
-        path.is_relative_to(base) and _fits(path.relative_to(base).parts, pattern.parts[len(fixed) :])
+        path.is_relative_to(base) and fits(path.relative_to(base).parts, pattern.parts[len(fixed) :], fnmatch)
         for path in (target.resolve(), target)
     )
-
-
-def _fits(names: Sequence[str], pattern: Sequence[str]) -> bool:
-    """glob's rules, for a path that need not exist."""
-    if not names or not pattern:
-        return not names and not pattern
-    is_hidden = names[0].startswith(".") and not pattern[0].startswith(".")
-    if pattern[0] == "**":
-        return _fits(names, pattern[1:] or ["*"]) or (not is_hidden and _fits(names[1:], pattern))
-    return not is_hidden and fnmatch(names[0], pattern[0]) and _fits(names[1:], pattern[1:])

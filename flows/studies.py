@@ -75,6 +75,13 @@ def study_name(name: str | os.PathLike[str]) -> str:
     return str(name)
 
 
+def keep_of(name: str, manifest: Manifest) -> int | None:
+    """A study's `keep`: from its file or, given only its name, as a version had it."""
+    path = Path(name).expanduser()
+    keep = (study_keys(path) if path.is_file() else parse_toml(manifest.study_text, name)).get("keep")
+    return keep if isinstance(keep, int) and keep > 0 else None
+
+
 def study_of(manifest: Manifest) -> Study:
     """The study as it was when a version was built."""
     origin = f"the study of version {manifest.version}"

@@ -236,7 +236,8 @@ def test_prune_shows_first_and_spares_the_latest_other_studies_and_raw(lab):
     assert set(lab.workspace.rglob("*")) == files
     assert lab.json("prune", "s", "--keep", 0, "--yes")["removed"]
     gone = files - set(lab.workspace.rglob("*"))
-    assert {path.name for path in gone if path.parent not in gone} == {*shown["versions"], *shown["parts"]}
+    parts = {lab.workspace / "lake" / part for part in shown["parts"]}
+    assert {path for path in gone if path.parent not in gone} == {results[1].database, results[2].database, *parts}
     assert verify_version(versions_of(lab), results[0].version, Workers()) == []
     rebuilt = lab.run(variants[2])
     assert (rebuilt.version, rebuilt.history["version"].n_unique()) == (results[2].version, 3)

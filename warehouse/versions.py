@@ -17,6 +17,7 @@ from oddsaudit.warehouse.workspace import Workspace, log, move_into_place
 
 REPORT, DATABASE, MANIFEST = "report.html", "results.duckdb", "manifest.json"
 LATEST = {"latest.html": REPORT, "latest.duckdb": DATABASE}
+PINS = "pins"
 
 
 @dataclass(frozen=True)
@@ -67,8 +68,31 @@ class Versions:
                 first[entry.version] = first[entry.version].model_copy(update={"moves_latest": True})
         return list(first.values())
 
+    def pinned(self) -> set[str]:
+        """The versions that are never pruned."""
+        return {path.name for path in (self.folder / PINS).glob("*")}
+
+    def pin(self, version: str) -> None:
+        # A file for each, as a damaged list would unpin them all without a word.
+        self.workspace.write(self.folder / PINS / version, b"")
+
+    def unpin(self, version: str) -> None:
+        (self.folder / PINS / version).unlink(missing_ok=True)
+
     def find(self, name: str | None = None) -> str:
-        """The version that a name or its first characters mean; the latest by default."""
+        """As `named`, for a caller that needs the version's files."""
+        if self.holds(version := self.named(name)):
+            return version
+        folder = self.folder / version
+        if not (folder / REPORT).exists() or not (folder / MANIFEST).exists():
+            raise AuditError(f"Version {version} was pruned, or has lost a file from {folder}.")
+        raise AuditError(
+            f"Version {version} was pruned, so its database is gone. Its report and manifest are in {folder}, "
+            "and `oddsaudit versions` has its headline figures."
+        )
+
+    def named(self, name: str | None = None) -> str:
+        """The version that a name or its first characters mean, pruned or not; the latest by default."""
         versions = list(dict.fromkeys(entry.version for entry in self.log()))
         if not versions:
             raise AuditError(
@@ -81,8 +105,6 @@ class Versions:
                 f"'{name}' names {len(found) or 'none'} of the versions of '{self.study}'. "
                 "`oddsaudit versions` lists them."
             )
-        if not self.holds(found[0]):
-            raise AuditError(f"Version {found[0]} was pruned, or has lost a file from {self.folder / found[0]}.")
         return found[0]
 
     def manifest(self, version: str) -> Manifest:
