@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from oddsaudit.commands import auditing, drafting, exporting, matching, running, starting
+from oddsaudit.commands import auditing, drafting, exporting, keeping, matching, running, starting
 from oddsaudit.commands.streams import guard_streams, harmless
 from oddsaudit.schemas.errors import AuditError
 
@@ -25,7 +25,8 @@ for command in (
         auditing.explain,
         auditing.sql,
         exporting.export,
-        auditing.prune,
+        keeping.pin,
+        keeping.prune,
         matching.match,
     ),
 ):

@@ -105,34 +105,3 @@ def sql(
             converse(connection, limit)
         else:
             show_answer(connection, query, limit, json)
-
-
-def prune(
-    study: options.Study,
-    keep: Annotated[
-        int, typer.Option(min=0, help="How many of the newest versions to keep. The latest always is.")
-    ] = 7,
-    yes: Annotated[bool, typer.Option("--yes", help="Remove without asking.")] = False,
-    workspace: options.Workspace = None,
-    json: options.Json = False,
-) -> None:
-    """Remove old versions and unused lake files, after showing them. raw/ is never touched."""
-    from oddsaudit.commands.terminal import Terminal
-    from oddsaudit.warehouse.pruning import find_surplus, remove
-
-    published, terminal = versions_of(study, workspace), Terminal(json)
-    published.find()
-    with published.workspace.writing():
-        surplus = find_surplus(published, keep)
-        folders, size = [*surplus.versions, *surplus.parts], surplus.bytes
-        terminal.say("\n".join(map(str, folders)))
-        terminal.say(f"Old versions: {len(surplus.versions):,}. Unused parts of the lake: {len(surplus.parts):,}.")
-        terminal.say(f"Together they take {size / 1e6:,.1f} MB.")
-    agreed = bool(folders) and (yes or (sys.stdin.isatty() and typer.confirm("Remove them?", err=True)))
-    if agreed:
-        # The lock is not held while a person decides, so only what is still surplus goes.
-        with published.workspace.writing():
-            remove(published.workspace, surplus & find_surplus(published, keep))
-    terminal.say("Removed." if agreed else "Nothing was removed." + " Add --yes to remove them." * bool(folders))
-    names = {"versions": [path.name for path in surplus.versions], "parts": [path.name for path in surplus.parts]}
-    terminal.finish(names | {"bytes": size, "removed": agreed})
