@@ -6,13 +6,19 @@ from typing import TYPE_CHECKING, Any
 from oddsaudit.schemas.errors import AuditError
 
 if TYPE_CHECKING:
-    from oddsaudit.api import Results, backfill, demo, run, score
+    from oddsaudit.api import Results, backfill, demo, diff, explain, run, score, versions
+    from oddsaudit.api import open as open
 
-__all__ = ["AuditError", "Results", "backfill", "demo", "run", "score"]
+# Without `open`, which a star import would put in place of Python's own.
+__all__ = ["AuditError", "Results", "backfill", "demo", "diff", "explain", "run", "score", "versions"]
 
 
 def __getattr__(name: str) -> Any:
     # The API loads polars and DuckDB, which `oddsaudit --help` has no use for.
-    if name in __all__:
+    if name in __dir__():
         return getattr(import_module("oddsaudit.api"), name)
     raise AttributeError(f"module 'oddsaudit' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "open"]

@@ -2,27 +2,26 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import date, datetime
-from itertools import compress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from oddsaudit.flows.launch import has_server, run_flow, run_plainly
-from oddsaudit.flows.request import backfill_request, run_request
+from oddsaudit.flows.history import Diff, list_versions, versions_of
 from oddsaudit.flows.results import Results
-from oddsaudit.flows.score_options import with_options
-from oddsaudit.flows.scoring import score_table
 from oddsaudit.flows.studies import CONFIGS
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.keys import as_list
-from oddsaudit.sources.tables.mapping import tells_by_name
-from oddsaudit.transforms.names import plain
-from oddsaudit.warehouse.workers import Progress
+from oddsaudit.warehouse.workers import Progress, Workers
 from oddsaudit.warehouse.workspace import Workspace
 
-__all__ = ["Results", "backfill", "demo", "run", "score"]
+# Each function imports its own flow, so that none pays for another's libraries.
+if TYPE_CHECKING:
+    from oddsaudit.flows.explaining import Explanations
+
+__all__ = ["Results", "backfill", "demo", "diff", "explain", "open", "run", "score", "versions"]
 
 PathLike = str | os.PathLike[str]
 
@@ -45,6 +44,9 @@ def run(
     `as_of` hides what was not known then; it is in UTC unless it says otherwise, and a bare date is that day's end.
     `dask` is the address of a Dask scheduler whose workers share the workspace's disk.
     """
+    from oddsaudit.flows.launch import has_server, run_flow, run_plainly
+    from oddsaudit.flows.request import run_request
+
     options = _options(study, workspace, offline, mirror, dry_run, dask)
     options |= {"as_of": as_of and str(as_of), "refetch": list(as_list(refetch)), "since": since and str(since)}
     if has_server():
@@ -71,6 +73,9 @@ def backfill(
 
     Only a backfill that leaves nothing out moves `latest`.
     """
+    from oddsaudit.flows.launch import has_server, run_flow, run_plainly
+    from oddsaudit.flows.request import backfill_request
+
     options = _options(study, workspace, offline, mirror, dry_run, dask)
     options |= {"cycles": [*map(str, as_list(cycles))], "start": start and str(start), "end": end and str(end)}
     if has_server():
@@ -107,6 +112,42 @@ def demo(*, workspace: PathLike | None = None, progress: Progress | None = None)
     return run(home.root / "demo" / "study.toml", workspace=home.root, offline=True, progress=progress)
 
 
+def open(study: PathLike, *, version: str | None = None, workspace: PathLike | None = None) -> Results:
+    """A published version, the latest by default. Nothing is run. Once a study has run, its name serves for its file."""
+    from oddsaudit.flows.opening import open_version
+
+    return open_version(versions_of(study, workspace), version)
+
+
+def versions(study: PathLike, *, workspace: PathLike | None = None) -> pl.DataFrame:
+    """A study's versions, oldest first, with a row of headline figures for each series."""
+    return list_versions(versions_of(study, workspace))
+
+
+def diff(
+    study: PathLike, before: str | None = None, after: str | None = None, *, workspace: PathLike | None = None
+) -> Diff:
+    """What moved between two versions, and why. By default, the last two."""
+    from oddsaudit.flows.reviewing import diff_versions
+
+    return diff_versions(versions_of(study, workspace), before, after)
+
+
+def explain(
+    study: PathLike,
+    question: str | int,
+    *,
+    version: str | None = None,
+    workspace: PathLike | None = None,
+    progress: Progress | None = None,
+) -> "Explanations":
+    """How a question, given by its id or words of its title, came by its prices, its outcome and its statuses."""
+    from oddsaudit.flows.explaining import explain_question
+
+    published = versions_of(study, workspace)
+    return explain_question(published, published.find(version), str(question), Workers(progress))
+
+
 def score(
     table: Any,
     probability: str | None = None,
@@ -118,47 +159,36 @@ def score(
     side: str | None = None,
     forecaster: str | None = None,
     independent: bool = False,
-    by: str | Sequence[str] = (),
-    bins: int | Sequence[float] = 10,
+    by: str | Sequence[str | Sequence[str]] = (),
+    bins: int | Sequence[float] | None = None,
+    like: Results | None = None,
+    report: PathLike | None = None,
     **keys: Any,
 ) -> Results:
-    """Score one table, taking every row as a forecast. Nothing is stored.
+    """Score one table, taking every row as a forecast; or a cut of `pairs` or `ledger`. Nothing is stored.
 
-    `table` is a path, or a polars, pandas or Arrow table. `keys` are a table source's, such as `odds` or `sides`.
-    Columns called probability, outcome, question and forecaster need not be named.
+    `table` is a path, or a polars, pandas, Arrow or DuckDB table. Columns called probability, outcome, question and
+    forecaster need not be named, and nor need the ledger's. A list within `by` crosses its columns. `like` is the
+    results that a cut came from, whose choices then hold. `report` is an HTML file to write. `keys` are a table
+    source's, such as `odds` or `sides`, or a study's, such as `controls` or `bands`.
     """
+    from oddsaudit.flows.saving import report_path
+    from oddsaudit.flows.score_options import with_options
+    from oddsaudit.flows.scoring import score_table
+
     roles = {"probability": probability, "outcome": outcome, "winner": winner, "question": question}
     roles |= {"event": event, "side": side, "forecaster": forecaster}
-    columns = {role: name for role, name in roles.items() if name is not None} | keys.pop("columns", {})
-    splits = [by] if isinstance(by, str) else list(by)
-    wanted = [*(name for names in columns.values() for name in as_list(names)), *splits]
-    wanted += [role for role in ("probability", "outcome") if role not in columns and "winner" not in columns]
-    source = Path(table) if isinstance(table, str | os.PathLike) else _as_polars(table, wanted, keys)
+    keys["columns"] = {role: name for role, name in roles.items() if name is not None} | keys.get("columns", {})
+    if splits := [by] if isinstance(by, str) else list(by):
+        keys["splits"] = splits
+    if bins is not None:
+        keys["bins"] = list(bins) if isinstance(bins, Iterable) else int(bins)
+    if independent and keys.setdefault("cluster", "question") != "question":
+        raise AuditError("--independent says that no rows share a result, and --cluster that some do. Keep one.")
+    path = Path(table).expanduser() if isinstance(table, str | os.PathLike) else None
+    target = None if report is None else report_path(report, path)
     try:
-        edges = list(bins) if isinstance(bins, Iterable) else int(bins)
-        return score_table(source, columns, splits, edges, keys, independent)
+        results = score_table(path or table, keys, like)
     except AuditError as error:
         raise AuditError(with_options(str(error))) from None
-
-
-def _as_polars(table: Any, wanted: list[str], keys: dict[str, Any]) -> pl.DataFrame:
-    """Only the columns that will be read: others may be of a type that Parquet cannot hold."""
-
-    def needed(names: list[str]) -> list[bool]:
-        # Where a name is wrong, the message lists them all.
-        if not {*map(plain, wanted)} <= {*map(plain, names)} or keys.keys() & {"sql", "sides", "wide"}:
-            return [True] * len(names)
-        return [plain(name) in map(plain, wanted) or tells_by_name(name) for name in names]
-
-    try:
-        if type(table).__module__.startswith("pandas"):
-            table = table.rename(columns=str).loc[:, needed([*map(str, table.columns)])]
-            # Mixed objects, intervals and periods have no plain type. As text, odd cells become rejects with a reason.
-            odd = [name for name, kind in table.dtypes.items() if kind.kind not in "biufM" or hasattr(kind, "subtype")]
-            table = table.astype(dict.fromkeys(odd, object)).astype(dict.fromkeys(odd, "string"))
-        frame = table.collect() if isinstance(table, pl.LazyFrame) else pl.DataFrame(table)
-        return pl.DataFrame(list(compress(frame, needed(frame.columns))))
-    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
-        raise AuditError(
-            f"score takes a path, or a polars, pandas or Arrow table with distinct names: {error}"
-        ) from None
+    return replace(results, report=results.write_report(target)) if target else results

@@ -5,6 +5,7 @@ import errno
 import gc
 import os
 import sys
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
@@ -55,6 +56,15 @@ def _root(
     """Audit prediction markets and forecasters for bias and calibration."""
 
 
+class _Absent:
+    """Hides libraries that no command uses. Where they are installed, pandera and Arrow spend a second loading them."""
+
+    @staticmethod
+    def find_spec(name: str, path: Sequence[str] | None, target: object = None) -> None:
+        if name in ("pandas", "hypothesis"):
+            raise ModuleNotFoundError(f"No module named '{name}'", name=name)
+
+
 def main() -> None:
     # The libraries make millions of objects as they load and free none; looking for cycles among them is wasted.
     gc.set_threshold(200_000)
@@ -63,6 +73,9 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:2000")
     os.environ.setdefault("POLARS_THP", "1")
+    # Dask warns of a client whose libraries are not its workers'.
+    if not any(word.startswith("--dask") for word in sys.argv):
+        sys.meta_path.insert(0, _Absent)
     guard_streams()
     try:
         app()

@@ -7,7 +7,9 @@ import duckdb
 import polars as pl
 
 from oddsaudit.flows.reviewing import add_question_views
+from oddsaudit.flows.showing import Shown
 from oddsaudit.schemas.errors import AuditError
+from oddsaudit.schemas.tables import SERIES
 from oddsaudit.warehouse.connections import fetch, sql
 from oddsaudit.warehouse.database import reading
 from oddsaudit.warehouse.versions import DATABASE, Versions
@@ -15,6 +17,8 @@ from oddsaudit.warehouse.workers import Workers
 
 MOST_QUESTIONS, NEIGHBOURS, VERSIONS_BACK = 6, 2, 20
 QUESTION = ("namespace", "question")
+FACTS = ("title", "event", "side", "rules", "note", "scheduled", "outcome", "resolved_at")
+PICKED = ("cutoff", "p", "y", "adjustment")
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,54 @@ class Explanation:
     outcomes: pl.DataFrame  # the versions in which the outcome changed
 
 
-def explain_question(published: Versions, version: str, words: str, workers: Workers) -> list[Explanation]:
+class Explanations(Shown, list[Explanation]):
+    """One for each question that the words fit. The frames are of all of them together."""
+
+    def __init__(self, explanations: list[Explanation], ledger: pl.DataFrame) -> None:
+        super().__init__(explanations)
+        self.ledger = ledger
+
+    @property
+    def quotes(self) -> pl.DataFrame:
+        """Those around each cutoff, with the `role` that each played."""
+        keys = (*QUESTION, *SERIES)
+        return pl.concat(
+            pick.quotes.select(
+                *(pl.repeat(pick.row[key], pl.len(), dtype=pl.String).alias(key) for key in keys), pl.all()
+            )
+            for one in self
+            for pick in one.picks
+        )
+
+    @property
+    def claims(self) -> pl.DataFrame:
+        return pl.concat(_named(one, one.claims) for one in self)
+
+    @property
+    def outcomes(self) -> pl.DataFrame:
+        return pl.concat(_named(one, one.outcomes) for one in self)
+
+    def parts(self) -> list[str | pl.DataFrame]:
+        frames = {
+            "The question:": self.ledger.select(*QUESTION, *FACTS).unique(maintain_order=True),
+            "What the inputs say of the outcome:": self.claims,
+            "The outcome as published:": self.outcomes,
+            "Its rows in the ledger:": self.ledger.select("question", *SERIES, *PICKED, "status", "reason"),
+            "The quotes around each cutoff (times are UTC):": self.quotes.drop("namespace"),
+        }
+        return [part for title, frame in frames.items() if len(frame) for part in (title, without_blanks(frame))]
+
+
+def _named(explanation: Explanation, frame: pl.DataFrame) -> pl.DataFrame:
+    names = {"namespace": pl.lit(explanation.namespace), "question": pl.lit(explanation.question)}
+    return frame.with_columns(**names).select(*names, *frame.columns)
+
+
+def without_blanks(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.select(column for column in frame if column.null_count() < len(frame))
+
+
+def explain_question(published: Versions, version: str, words: str, workers: Workers) -> Explanations:
     with reading(published.folder / version / DATABASE) as connection:
         ids = _find(connection, words)
         names = ids["question"].to_list()
@@ -49,7 +100,7 @@ def explain_question(published: Versions, version: str, words: str, workers: Wor
         picks = [Pick(row, _around(own_quotes, row)) for row in rows.to_dicts()]
         changed = own_outcomes.filter(pl.col("outcome").ne_missing(pl.col("outcome").shift()))
         explanations.append(Explanation(namespace, question, picks, own_claims.drop(QUESTION), changed.drop(QUESTION)))
-    return explanations
+    return Explanations(explanations, ledger.join(ids, on=QUESTION, how="semi", maintain_order="left"))
 
 
 def _find(connection: duckdb.DuckDBPyConnection, words: str) -> pl.DataFrame:

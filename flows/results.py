@@ -1,20 +1,31 @@
-"""What a run hands back to its caller."""
+"""What `run`, `open` and `score` hand back to their caller."""
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+import duckdb
 import polars as pl
 
+from oddsaudit.schemas.errors import AuditError, nearest
 from oddsaudit.schemas.health import sources_table
 from oddsaudit.schemas.study import Study
 from oddsaudit.transforms.caveats import status_counts
 from oddsaudit.transforms.finishing import finish_table
 from oddsaudit.warehouse.analysis import Analysis
-from oddsaudit.warehouse.database import StoredTables
+from oddsaudit.warehouse.connections import connect
+from oddsaudit.warehouse.database import StoredTables, attach
 from oddsaudit.warehouse.ledger_view import published_rows
+from oddsaudit.warehouse.marks import Marks
 from oddsaudit.warehouse.reuse import PresentTables
+from oddsaudit.warehouse.unstored import UnstoredTables
 from oddsaudit.warehouse.versions import DATABASE, REPORT, Versions
+
+if TYPE_CHECKING:
+    from oddsaudit.report.charts import Chart
 
 SAMPLE_PICKS = 3
 
@@ -34,14 +45,90 @@ class Results:
     published: bool = False
     failed_sources: Mapping[str, str] = field(default_factory=dict)  # name, and why it is out of date
     failed_copies: Sequence[str] = ()  # why `publish_to` or `keep` could not be followed
+    stored_in: Versions | None = field(default=None, repr=False)
 
     def __getitem__(self, table: str) -> pl.DataFrame:
-        return self.tables[table]
+        return self._marks.on(self.tables[table]) if table in ("ledger", "pairs") else self.tables[table]
 
     def __getattr__(self, table: str) -> pl.DataFrame:
-        if table.startswith("_") or table == "tables" or table not in set(self.tables):
-            raise AttributeError(f"There is no table or attribute '{table}'.")
-        return self.tables[table]
+        if table.startswith("_") or table == "tables":
+            raise AttributeError(f"There is no attribute '{table}'.")
+        if table not in set(self.tables):
+            raise AttributeError(f"There is no table or attribute '{table}'. {nearest(table, list(self.tables))}")
+        return self[table]
+
+    def __dir__(self) -> Iterable[str]:
+        return [*super().__dir__(), *self.tables]
+
+    @property
+    def quotes(self) -> pl.LazyFrame:
+        """Every quote of the version's inputs. Nothing is read before `collect`."""
+        from oddsaudit.flows.opening import scan_quotes
+
+        if self.stored_in is None or self.version is None:
+            raise AuditError("Only a published version has quotes. `score` and a dry run store none.")
+        return scan_quotes(self.stored_in, self.version)
+
+    def connect(self, *, lake: bool = True) -> duckdb.DuckDBPyConnection:
+        """A DuckDB connection with the tables, the macros, and unless `lake` is false, `quotes` and `resolutions`.
+
+        It reads your files and frames, and holds your own tables in memory. It cannot change the results.
+        """
+        from oddsaudit.flows.opening import add_views_or_warn
+
+        connection = self._database()
+        connection.execute(
+            "SET search_path = 'memory.main,results.main'; "
+            "SET python_enable_replacements = true; SET autoload_known_extensions = true"
+        )
+        self._marks.add_to(connection)
+        if lake and self.stored_in and self.version:
+            add_views_or_warn(connection, self.stored_in, self.version)
+        return connection
+
+    def chart(
+        self, name: str, *, forecaster: str | None = None, horizon: str | None = None, price_rule: str | None = None
+    ) -> "Chart":
+        """One of the report's charts. By default it is of the horizon and price rule that the report leads with."""
+        from oddsaudit.report.charts import draw_chart
+
+        with self._database() as connection:
+            return draw_chart(connection, self.study, name, forecaster, horizon, price_rule)
+
+    def write_report(self, path: str | os.PathLike[str]) -> Path:
+        """Save the whole report as one HTML file, and return its path."""
+        from oddsaudit.flows.saving import save_report
+
+        return save_report(self, path)
+
+    def _repr_html_(self) -> str | None:
+        from oddsaudit.report.notebook import summary_html
+
+        if "findings" not in list(self.tables):  # a dry run, or a version of release 0.1.0
+            return None
+        with self._database() as connection:
+            return summary_html(connection, self.study)
+
+    def _database(self) -> duckdb.DuckDBPyConnection:
+        connection = connect()
+        if isinstance(self.tables, UnstoredTables):
+            self.tables.attach_to(connection)
+        elif self.database:
+            attach(connection, self.database, "results")
+        else:
+            raise AuditError("A dry run has no database and no charts. Run the study without dry_run.")
+        connection.execute("USE results")
+        return connection
+
+    @cached_property
+    def _marks(self) -> Marks:
+        if isinstance(self.tables, UnstoredTables | PresentTables):
+            return Marks.of(self.tables.analysis.ledger)
+        if self.stored_in is None or self.version is None:
+            return Marks({})
+        from oddsaudit.flows.opening import marks_of
+
+        return marks_of(self.stored_in, self.version, self.study, self.tables)
 
 
 def published_results(
@@ -50,9 +137,8 @@ def published_results(
     database = published.folder / analysis.version / DATABASE
     tables = StoredTables(database) if was_built else PresentTables(database, analysis)
     tables.frames["sources"] = sources_table(analysis.provenance.health)  # of this run, also if it built nothing
-    return Results(
-        analysis.study, tables, analysis.version, database, database.with_name(REPORT), is_news, failed_sources
-    )
+    report = database.with_name(REPORT)
+    return Results(analysis.study, tables, analysis.version, database, report, is_news, failed_sources, stored_in=published)
 
 
 def dry_run_results(analysis: Analysis, failed_sources: Mapping[str, str]) -> Results:

@@ -3,13 +3,15 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import duckdb
 import polars as pl
 
+from oddsaudit.flows.history import Diff
+from oddsaudit.flows.opening import add_views_or_warn
 from oddsaudit.flows.pipeline import analyse_again
 from oddsaudit.flows.reopening import UnreadableInputsError, add_version_views
 from oddsaudit.flows.steps import Steps
@@ -19,7 +21,7 @@ from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.records import Manifest, Provenance
 from oddsaudit.transforms.caveats import refuse_without_pairs
 from oddsaudit.warehouse.analysis import Analysis
-from oddsaudit.warehouse.changes import Difference, compare_versions
+from oddsaudit.warehouse.changes import compare_versions
 from oddsaudit.warehouse.connections import is_query, seal
 from oddsaudit.warehouse.database import reading
 from oddsaudit.warehouse.drafts import is_of_this_release, software
@@ -38,7 +40,7 @@ class Recomputed:
     refusal: str | None = None  # why it would compute none
 
 
-def diff_versions(published: Versions, before: str | None, after: str | None) -> Difference:
+def diff_versions(published: Versions, before: str | None, after: str | None) -> Diff:
     """By default, from the version before the latest to the latest."""
     later, is_default = published.find(after), before is None
     if before is None:
@@ -51,11 +53,11 @@ def diff_versions(published: Versions, before: str | None, after: str | None) ->
         raise AuditError(f"Both names mean version {later}. `oddsaudit versions` lists the others.")
     with reading(published.folder / later / DATABASE) as connection:
         difference = compare_versions(connection, published.folder / earlier / DATABASE)
+    changes = difference.changes
     if is_default and (reported := published.latest_when_built(later)) not in (None, earlier):
         said = f"Version {later} has come back. Its report was written after {reported}, and compares with that one."
-        changes = difference.changes
-        return replace(difference, changes=changes.model_copy(update={"other": [*changes.other, said]}))
-    return difference
+        changes = changes.model_copy(update={"other": [*changes.other, said]})
+    return Diff(changes, difference.questions)
 
 
 def verify_version(published: Versions, version: str, workers: Workers) -> list[str]:
@@ -104,7 +106,7 @@ def _rebuild(published: Versions, manifest: Manifest, workers: Workers) -> Analy
 def add_question_views(
     connection: duckdb.DuckDBPyConnection, published: Versions, version: str, workers: Workers, questions: Sequence[str]
 ) -> None:
-    """Give an connection the lake's views of some questions. If they cannot be had, it says so and they are empty."""
+    """Give a connection the lake's views of some questions. If they cannot be had, it says so and they are empty."""
     manifest = published.manifest(version)
     try:
         add_version_views(connection, published.workspace, manifest, workers, questions)
@@ -120,11 +122,7 @@ def querying(
     """A connection that can read a version and its lake, and nothing else. Without a query, the lake is opened too."""
     with reading(published.folder / version / DATABASE) as connection:
         if query is None or re.search(r"\b(quotes|resolutions)\b", query, re.IGNORECASE):
-            try:
-                paths = add_version_views(connection, published.workspace, published.manifest(version), workers)
-                connection.execute("SET allowed_paths = $1", [paths])
-            except UnreadableInputsError as error:
-                log.warning("%s", error)  # and there are no views, as empty ones would give wrong answers
+            connection.execute("SET allowed_paths = $1", [add_views_or_warn(connection, published, version, workers)])
         seal(connection)
         yield connection
 

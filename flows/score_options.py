@@ -11,6 +11,7 @@ from oddsaudit.schemas.sources import Parsing
 
 ROLE_OPTIONS = ("probability", "outcome", "winner", "question", "event", "side", "forecaster")
 KEYS = [key for key in Parsing.model_fields if key != "columns"]
+NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 QUOTED = r'"(?:[^"\\]|\\.)*"'
 ADVICE = re.compile(
     rf"\b(columns|{'|'.join(KEYS)}) = ({QUOTED}|true|false|\d+(?:\.\d+)?|\[[^\]]*\]|\{{(?:{QUOTED}|[^}}])*\}})"
@@ -33,6 +34,26 @@ def table_from(option: str, given: list[str]) -> dict[str, Any]:
                 f"{option} takes NAME=VALUE, or a table such as '{{ NAME = \"VALUE\" }}'. It was given '{text}'."
             ) from None
     return table
+
+
+def controls_from(given: list[str]) -> dict[str, Any]:
+    """Each is a probability, or else a column's name."""
+    return {
+        name: float(value) if isinstance(value, str) and re.fullmatch(NUMBER, value) else value
+        for name, value in table_from("--controls", given).items()
+    }
+
+
+def bands_from(given: list[str]) -> dict[str, Any]:
+    """A count, as in `volume=3`, or edges, as in `p=0,0.5,1`."""
+    bands = table_from("--bands", given)
+    for name, value in bands.items():
+        if isinstance(value, str):
+            edges = [edge.strip() for edge in value.strip("[]").split(",")]
+            if not all(re.fullmatch(NUMBER, edge) for edge in edges):
+                raise AuditError(f"--bands takes a count, as in volume=3, or edges, as in p=0,0.5,1; not '{value}'.")
+            bands[name] = int(value) if value.isdecimal() else [*map(float, edges)]
+    return bands
 
 
 def with_options(message: str) -> str:

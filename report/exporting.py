@@ -3,7 +3,7 @@
 import re
 import tempfile
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -21,7 +21,7 @@ from oddsaudit.warehouse.connections import literal, quoted
 from oddsaudit.warehouse.database import reading
 from oddsaudit.warehouse.workspace import Workspace, local_path, move_into_place
 
-CHARTS = "charts"
+CHARTS, LAKE_VIEWS = "charts", ("quotes", "resolutions")
 TABLE_FORMATS, CHART_FORMATS = ("csv", "parquet", "xlsx"), ("svg", "png")
 NEGATIVE_NUMBER = r"-\d+(\.\d+)?"  # a source's own columns are text, numbers included
 
@@ -76,12 +76,20 @@ def _drafts(folder: Path) -> Iterator[Path]:
         raise AuditError(f"Could not write to {folder}: {cause}. Give another --output.") from None
 
 
-def export_table(database: Path, table: str, target: Path, kind: str) -> int:
-    """Returns the number of rows."""
+def export_table(
+    database: Path,
+    table: str,
+    target: Path,
+    kind: str,
+    add_views: Callable[[duckdb.DuckDBPyConnection], object] | None = None,
+) -> int:
+    """Returns the number of rows. `add_views` gives a connection the lake's views, and is called only for them."""
     with reading(database) as connection:
         tables = [name for (name,) in connection.execute("SHOW TABLES").fetchall()]
-        if table not in tables:
-            raise AuditError(f"There is no table '{table}'. {nearest(table, [CHARTS, *tables])}")
+        if table in LAKE_VIEWS and add_views:
+            add_views(connection)
+        elif table not in tables:
+            raise AuditError(f"There is no table '{table}'. {nearest(table, [CHARTS, *LAKE_VIEWS, *tables])}")
         types = {name: kind for name, kind, *_ in connection.execute(f"DESCRIBE {quoted(table)}").fetchall()}
         [(count,)] = connection.execute(f"SELECT count(*) FROM {quoted(table)}").fetchall()
         with _drafts(target.parent) as scratch:

@@ -15,18 +15,18 @@ NamedVersion = Annotated[str | None, typer.Argument(help="A version's name, or i
 
 
 def versions_of(study: str, workspace: Path | None) -> "Versions":
-    from oddsaudit.flows.studies import study_name
-    from oddsaudit.warehouse.versions import Versions
-    from oddsaudit.warehouse.workspace import Workspace
+    from oddsaudit.flows.history import versions_of
 
-    return Versions(Workspace.at(workspace), study_name(study))
+    return versions_of(study, workspace)
 
 
 def versions(study: options.Study, workspace: options.Workspace = None, json: options.Json = False) -> None:
     """List a study's reports with their headline figures."""
+    from oddsaudit import api
     from oddsaudit.commands.records import show_versions
+    from oddsaudit.flows.studies import study_name
 
-    show_versions(versions_of(study, workspace), json)
+    show_versions(study_name(study), api.versions(study, workspace=workspace), json)
 
 
 def diff(
@@ -37,10 +37,10 @@ def diff(
     json: options.Json = False,
 ) -> None:
     """Say what moved between two versions, and why. By default, the last two."""
+    from oddsaudit import api
     from oddsaudit.commands.records import show_difference
-    from oddsaudit.flows.reviewing import diff_versions
 
-    show_difference(diff_versions(versions_of(study, workspace), before, after), json)
+    show_difference(api.diff(study, before, after, workspace=workspace), json)
 
 
 def verify(
@@ -72,13 +72,11 @@ def explain(
     json: options.Json = False,
 ) -> None:
     """Show how a question came by its prices, its outcome and its statuses."""
+    from oddsaudit import api
     from oddsaudit.commands.records import show_explanations
     from oddsaudit.commands.terminal import progress
-    from oddsaudit.flows.explaining import explain_question
-    from oddsaudit.warehouse.workers import Workers
 
-    published = versions_of(study, workspace)
-    show_explanations(explain_question(published, published.find(version), question, Workers(progress)), json)
+    show_explanations(api.explain(study, question, version=version, workspace=workspace, progress=progress), json)
 
 
 def sql(

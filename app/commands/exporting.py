@@ -1,5 +1,6 @@
 """The command that writes a version's tables and charts as files."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +9,9 @@ import typer
 from oddsaudit.commands import options
 from oddsaudit.commands.auditing import versions_of
 
-What = Annotated[str, typer.Argument(metavar="TABLE", help="A table of the results, such as ledger; or charts.")]
+What = Annotated[
+    str, typer.Argument(metavar="TABLE", help="A table of the results, such as ledger; quotes; or charts.")
+]
 Format = Annotated[
     str | None,
     typer.Option(
@@ -39,12 +42,14 @@ def export(
     json: options.Json = False,
 ) -> None:
     """Write a table as CSV, Parquet or Excel, or the charts as SVG or PNG."""
-    from oddsaudit.commands.terminal import Terminal
+    from oddsaudit.commands.terminal import Terminal, progress
     from oddsaudit.flows.overwrites import refuse_to_write_an_input
+    from oddsaudit.flows.reopening import add_version_views
     from oddsaudit.flows.studies import outline_of
     from oddsaudit.report import exporting
     from oddsaudit.transforms.display import counted
     from oddsaudit.warehouse.versions import DATABASE
+    from oddsaudit.warehouse.workers import Workers
 
     published, terminal = versions_of(study, workspace), Terminal(json)
     version = published.find(version)
@@ -59,6 +64,8 @@ def export(
         terminal.say(f"Wrote {counted(len(files), 'chart')} of version {version} to {target}")
         terminal.finish(document | {"files": files})
     else:
-        rows = exporting.export_table(database, what, target, kind)
+        manifest, workers = published.manifest(version), Workers(progress)
+        add_views = partial(add_version_views, workspace=published.workspace, manifest=manifest, workers=workers)
+        rows = exporting.export_table(database, what, target, kind, add_views)
         terminal.say(f"Wrote {counted(rows, 'row')} of {what}, version {version}, to {target}")
         terminal.finish(document | {"files": [target], "table": what, "rows": rows})

@@ -7,36 +7,23 @@ import polars as pl
 
 from oddsaudit.commands.terminal import Terminal, shown
 from oddsaudit.schemas.units import SIGN_CONVENTION, STATUSES
-from oddsaudit.warehouse.versions import Versions
 
 if TYPE_CHECKING:
     from oddsaudit.flows.explaining import Explanation
+    from oddsaudit.flows.history import Diff
     from oddsaudit.flows.reviewing import Recomputed
-    from oddsaudit.warehouse.changes import Difference
 
 MOST_NAMED, MOST_SERIES = 30, 6
+STATES = ("latest", "pruned", "partial")
 
 
-def show_versions(published: Versions, as_json: bool) -> None:
-    published.find()
-    terminal, latest, held, history = Terminal(as_json), published.latest(), published.held(), published.history()
-    figures = history.drop("published_at", "as_of", "is_whole").partition_by("version", as_dict=True, include_key=False)
-    listed, rows = [], list[tuple[object, ...]]()
-    for entry in published.first_entries():
-        headline = figures.get((entry.version,), pl.DataFrame()).to_dicts()
-        state = {
-            "latest": entry.version == latest,
-            "pruned": entry.version not in held,
-            "partial": not entry.moves_latest,
-        }
-        listed.append(
-            {"version": entry.version, "published_at": entry.time, "as_of": entry.as_of, **state, "headline": headline}
-        )
-        lead: tuple[object, ...] = (
-            entry.version,
-            entry.time,
-            ", ".join(name for name, holds in state.items() if holds),
-        )
+def show_versions(study: str, versions: pl.DataFrame, as_json: bool) -> None:
+    terminal, listed, rows = Terminal(as_json), [], list[tuple[object, ...]]()
+    for own in versions.partition_by("version"):
+        entry = own.select("version", "published_at", "as_of", *STATES).row(0, named=True)
+        headline = own.drop(*entry).drop_nulls("forecaster").to_dicts()
+        listed.append(entry | {"headline": headline})
+        lead: tuple[object, ...] = (entry["version"], entry["published_at"], ", ".join(filter(entry.get, STATES)))
         # The last horizon is the nearest, where a study lists them as usual.
         nearest = [row for row in headline if row["horizon"] == headline[-1]["horizon"]]
         for row in nearest[:MOST_SERIES]:
@@ -50,10 +37,11 @@ def show_versions(published: Versions, as_json: bool) -> None:
             ["version", "published (UTC)", "", "forecaster", "horizon", "price", "pairs", "bias", "Brier"], rows, None
         )
         terminal.say(f"{SIGN_CONVENTION} --json has every horizon.")
-    terminal.finish({"study": published.study, "latest": latest, "versions": listed})
+    latest = next((entry["version"] for entry in listed if entry["latest"]), None)
+    terminal.finish({"study": study, "latest": latest, "versions": listed})
 
 
-def show_difference(difference: "Difference", as_json: bool) -> None:
+def show_difference(difference: "Diff", as_json: bool) -> None:
     terminal, changes = Terminal(as_json), difference.changes
     terminal.say(f"From {changes.before} to {changes.after}\n", "bold")
 
@@ -109,11 +97,13 @@ def show_verification(
 
 
 def show_explanations(explanations: list["Explanation"], as_json: bool) -> None:
+    from oddsaudit.flows.explaining import FACTS
+
     terminal = Terminal(as_json)
     for explanation in [] if as_json else explanations:
         first = explanation.picks[0].row
         terminal.say(f"{explanation.question} (in {explanation.namespace})", "bold")
-        for name in ("title", "event", "side", "rules", "note", "scheduled", "outcome", "resolved_at"):
+        for name in FACTS:
             if first[name] is not None:
                 terminal.say(f"  {name}: {shown(first[name])}")
         for reason in {pick.row["reason"] for pick in explanation.picks if pick.row["status"] != "excluded"} - {None}:
@@ -138,5 +128,7 @@ def _verdict(row: dict[str, Any]) -> str:
 
 
 def _without_blank_columns(terminal: Terminal, frame: pl.DataFrame) -> None:
+    from oddsaudit.flows.explaining import without_blanks
+
     if len(frame):
-        terminal.frame(frame.select(column for column in frame if column.null_count() < len(frame)))
+        terminal.frame(without_blanks(frame))

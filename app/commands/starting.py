@@ -8,6 +8,7 @@ import typer
 from oddsaudit.commands import options
 
 COLUMNS, VALUES, FILE = "Which column is which", "What the cells mean", "How the file is saved"
+ASKED = "What to work out"
 
 
 def _option(panel: str, meaning: str, metavar: str | None = None) -> Any:
@@ -33,9 +34,21 @@ def score(
         list[str] | None,
         typer.Option("--set", metavar="ROLE=TEXT", help="A constant for a role.", rich_help_panel=COLUMNS),
     ] = None,
-    by: Annotated[list[str] | None, typer.Option(metavar="COL", help="Also give the bias for each value.")] = None,
+    report: Annotated[Path | None, _option(ASKED, "Also write the whole report there.", "FILE.html")] = None,
+    title: Annotated[str | None, _option(ASKED, "The report's title.")] = None,
+    by: Annotated[list[str] | None, _option(ASKED, "Also give the figures for each value.", "COL")] = None,
+    cross: Annotated[list[str] | None, _option(ASKED, "The same for each combination of values.", "COL,COL")] = None,
+    bands: Annotated[list[str] | None, _option(ASKED, "Split by a number: volume=3 or p=0,.5,1.", "COL=...")] = None,
+    controls: Annotated[list[str] | None, _option(ASKED, "A baseline: coin=0.5, or a column.", "NAME=...")] = None,
+    cluster: Annotated[str | None, _option(ASKED, "The independent unit, if not the event.", "COL")] = None,
     independent: Annotated[bool, typer.Option("--independent", help="No two rows share a result.")] = False,
-    bins: Annotated[int, typer.Option(help="How many calibration bins.")] = 10,
+    rescale_sides: Annotated[
+        str | None, _option(ASKED, "Take out the margin: proportional, shin or power.", "METHOD")
+    ] = None,
+    bins: Annotated[int, _option(ASKED, "How many calibration bins. Default: 10.")] = 10,
+    prices_are_forecasts: Annotated[
+        bool, typer.Option("--prices-are-forecasts", help="Score prices that look like results.")
+    ] = False,
     odds: Annotated[str | None, _option(VALUES, "The prices are odds: decimal, american or fractional.")] = None,
     scale: Annotated[float | None, _option(VALUES, "What stands for certainty: 100 for percentages.")] = None,
     outcomes: Annotated[list[str] | None, _option(VALUES, "The file's own words: 2=yes,1=no.", "WORD=...")] = None,
@@ -53,10 +66,10 @@ def score(
     member: Annotated[str | None, _option(FILE, "Which file of a zip, table of a database or array of JSON.")] = None,
     json: options.Json = False,
 ) -> None:
-    """Score one table with no study: every row is a forecast."""
+    """Score one table with no study: every row is a forecast. An export of `pairs` needs no options."""
     from oddsaudit import api
-    from oddsaudit.commands.summary import show_scores
-    from oddsaudit.flows.score_options import table_from
+    from oddsaudit.commands.scores import show_scores
+    from oddsaudit.flows.score_options import bands_from, controls_from, table_from
 
     keys: dict[str, Any] = {
         "winner": winner, "side": side, "question": question, "event": event, "forecaster": forecaster,
@@ -67,6 +80,11 @@ def score(
         "outcomes": outcomes and table_from("--outcomes", outcomes),
         "set": constants and table_from("--set", constants),
         "lines": lines and lines.strip("[]").replace("-", ",").split(","),
+        "title": title, "cluster": cluster, "prices_are_forecasts": prices_are_forecasts or None,
+        "bands": bands and bands_from(bands), "controls": controls and controls_from(controls),
+        "rescale_sides": True if rescale_sides in ("proportional", "true") else rescale_sides,
     }  # fmt: skip
+    splits = [*(by or ()), *([name.strip() for name in names.split(",")] for names in cross or ())]
     given = {key: value for key, value in keys.items() if value is not None}
-    show_scores(api.score(file, probability, outcome, independent=independent, by=by or (), bins=bins, **given), json)
+    found = api.score(file, probability, outcome, independent=independent, by=splits, bins=bins, report=report, **given)
+    show_scores(found, json)

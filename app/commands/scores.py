@@ -1,0 +1,54 @@
+"""Printing what `score` found."""
+
+from typing import Any
+
+import polars as pl
+
+from oddsaudit.commands.summary import _bias_table, _bin_table, _cautions, _headline
+from oddsaudit.commands.terminal import MOST_ROWS, Terminal
+from oddsaudit.flows.results import Results
+from oddsaudit.report import words
+from oddsaudit.schemas.units import SIGN_CONVENTION
+
+# A cut has as many of these as its run, and a tournament more than anyone reads as JSON.
+LEFT_OUT = ("ledger", "pairs", "reliability_curve", "recalibration_map", "comparison_calibration")
+
+
+def show_scores(results: Results, as_json: bool) -> None:
+    terminal, sample = Terminal(as_json), results.findings.row(0, named=True)
+    lead = {"horizon": sample["horizon"], "price_rule": sample["price_rule"]}
+    _headline(terminal, results)
+    if len(compared := results.comparison.filter(**lead)):
+        _comparison_table(terminal, compared)
+    if len(segments := results.bias_by_segment.filter(weighting="equal", **lead)):
+        _bias_table(terminal, segments, ["forecaster", "split", "segment"], MOST_ROWS)
+    bins = results.calibration.filter(pl.col("n") > 0, weighting="equal", **lead)
+    if bins["forecaster"].n_unique() == 1 or len(bins) <= MOST_ROWS:
+        _bin_table(terminal, bins)
+    _cautions(terminal, results)
+    if results.report:
+        terminal.say(f"Report: {results.report}")
+    tables = {name: results[name] for name in results.tables if name not in LEFT_OUT and as_json}
+    equal = {name: t.filter(weighting="equal") if "weighting" in t.columns else t for name, t in tables.items()}
+    terminal.finish(equal | {"report": results.report, "sign_convention": SIGN_CONVENTION})
+
+
+def _comparison_table(terminal: Terminal, compared: pl.DataFrame) -> None:
+    def difference(row: dict[str, Any]) -> str:
+        low, high = row["brier_diff_lo"], row["brier_diff_hi"]
+        return f"{row['brier_diff']:+z.4f}" + ("" if low is None else f" ({low:+z.4f} to {high:+z.4f})")
+
+    terminal.say()
+    terminal.table(
+        ["forecaster", "against", "shared pairs", "Brier less the other's (95% interval)", "verdict"],
+        [
+            (
+                row["forecaster_a"],
+                row["forecaster_b"],
+                f"{row['n']:,}",
+                difference(row),
+                words.verdict(row["verdict"], row["doubt"]),
+            )
+            for row in compared.to_dicts()
+        ],
+    )

@@ -1,0 +1,74 @@
+"""From a table's parsed rows to its ledger. Each row is a forecast, so there is nothing to store, sort or search."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from oddsaudit.schemas.checks import validate
+from oddsaudit.schemas.lake import LAKE
+from oddsaudit.schemas.records import Note
+from oddsaudit.schemas.stages import QUESTIONS, Facts, filled_out
+from oddsaudit.schemas.study import Study
+from oddsaudit.transforms.caveats import rule_notes
+from oddsaudit.transforms.groups import Groups, group_questions
+from oddsaudit.transforms.hindsight import mark_prices_that_are_results
+from oddsaudit.transforms.ledger import Ledger, build_ledger
+from oddsaudit.transforms.matching import with_items
+from oddsaudit.transforms.overrides import apply_overrides, columns_named, labels_named, with_numbers
+from oddsaudit.transforms.picks import Picks, latest_quotes
+from oddsaudit.transforms.plan import Plan, make_plan
+from oddsaudit.transforms.prices import QUOTE_TYPE_OF_RULE
+from oddsaudit.transforms.questions import ID, QUOTES_TABLE, describe_questions, number_questions, resolve_questions
+from oddsaudit.transforms.spelling import one_spelling
+from oddsaudit.warehouse.chunks import rows_of_type
+
+
+def ledger_of_forecasts(facts: Facts, study: Study, now: int) -> tuple[Ledger, Groups, list[Note]]:
+    validate(LAKE["resolutions"], facts.resolutions)
+    origin = {"source": pl.lit(0, pl.UInt16), "precedence": pl.lit(QUOTES_TABLE, pl.UInt8)}
+    frames = (facts.quotes, filled_out(facts.questions, QUESTIONS), facts.resolutions)
+    ids, (quotes, said, claims) = _numbered([frame.with_columns(**origin) for frame in frames], study)
+    said = said.with_columns(one_spelling(labels) for labels in said if labels.name in labels_named(study))
+    questions, doubts = describe_questions(ids, said, columns_named(study))
+    questions, claims, overridden = apply_overrides(questions, claims, study)
+    questions, _ = with_items(resolve_questions(questions, claims, now), None)
+
+    unnamed = [pl.lit(None, pl.Categorical).alias(name) for name in ("forecaster", "label") if name not in quotes]
+    plan = make_plan(study, questions, quotes.with_columns(*unnamed, last_time="time"))
+    groups = group_questions(questions, study)
+    ledger, too_good = mark_prices_that_are_results(build_ledger(study, plan, _picks(plan, study), now), study)
+    ledger = replace(ledger, questions=with_numbers(questions, study))
+    return ledger, groups, [*rule_notes(ledger, study, overridden), *doubts, *too_good, *groups.notes(study)]
+
+
+def _numbered(frames: list[pl.DataFrame], study: Study) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
+    """Where each line has one forecast, the quotes' numbers serve the other frames, and no name is hashed again."""
+    quotes, *others = frames
+    lines = quotes["line"]
+    if not study.sources[0].sides and len(lines) > 1 and (lines.diff() > 0).sum() == len(lines) - 1:
+        ids, (quotes,) = number_questions([quotes], study)
+        of_line = pl.repeat(None, lines[-1] + 2, dtype=pl.UInt32, eager=True).scatter(lines, quotes[ID])
+        found = [of_line.gather(frame["line"].clip(upper_bound=lines[-1] + 1)) for frame in others]
+        if not any(numbers.has_nulls() for numbers in found):
+            numbered = zip(others, found, strict=True)
+            return ids, [quotes, *(frame.drop("question").with_columns(own.alias(ID)) for frame, own in numbered)]
+    return number_questions([frame.cast({"question": pl.Categorical}) for frame in frames], study)
+
+
+def _picks(plan: Plan, study: Study) -> Picks:
+    """Each row is a timeline of one quote, which is picked wherever it is in time."""
+    lookups = np.flatnonzero(plan.index["time"].to_numpy()[:, None] <= plan.cutoffs_for(plan.index))
+    offers = plan.index.select("^(time|last|bid|ask|volume|file|line)$")[lookups // len(plan.horizons)]
+    offers = offers.with_columns(pick_id=plan.pick_ids(plan.index, lookups).astype(np.uint32))
+    has_quote = np.zeros(plan.pick_count, dtype=bool)
+    has_quote[offers["pick_id"].filter(rows_of_type(offers, "quote")).to_numpy()] = True
+    volume = None
+    if "volume" in offers.columns:
+        volume = pl.repeat(None, plan.pick_count, dtype=pl.Int64, eager=True)
+        volume = volume.scatter(offers["pick_id"], offers["volume"])
+    quotes = {
+        kind: latest_quotes([offers.filter(rows_of_type(offers, kind))], plan.pick_count, kind)
+        for kind in {QUOTE_TYPE_OF_RULE[rule] for rule in study.price}
+    }
+    return Picks(quotes, has_quote, volume, pl.Series([0], dtype=pl.UInt16))
