@@ -5,12 +5,26 @@ with Manifold() as venue:
     ...  # run a study whose source has `venue.keys`
     venue.resolve("a", "NO")
     venue.asked("/bets")
+
+Faults that last until `venue.heal()`: `freeze()`, `lag(seconds)`, `rename_price()` and `throttle(per_second)`.
+`reverse(id)` turns a result round for good.
+
+To play nights, move the wall clock. The product and these servers read it only through `time.time` and
+`datetime.now`, and pace themselves by `time.monotonic`, which goes on as usual. So run in this process, and let it tick:
+
+with time_machine.travel(datetime(2025, 3, 1, 3, tzinfo=UTC), tick=True) as clock:
+    for night in range(30):
+        ...  # add the day's prices and results, and run
+        clock.shift(DAY)
+
+A window counts as empty if it has no price in the day before its cutoff, so give sound markets one at least that often.
 """
 
 import json
 import re
 import threading
 import time
+from copy import deepcopy
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler
@@ -47,6 +61,7 @@ class Request:
     query: dict
     headers: dict
     status: int = 0
+    posted: dict | None = None
 
     def one(self, name, default=None):
         return self.query.get(name, [default])[0]
@@ -55,13 +70,39 @@ class Request:
 class Server:
     """`fault` is asked before each request. It may give a status, "cut", "html", "repeat" or a whole body as bytes."""
 
-    kind, routes = "", {}
+    kind, routes, price_fields = "", {}, ""
 
     def __init__(self):
         self.requests, self.fault = [], lambda request: None
-        self.per_second = None  # past this many requests in a second, it answers 429
+        self.heal()
         self.in_flight = self.most_in_flight = 0
         self.delay, self._lock, self._times, self._last = 0, threading.Lock(), [], {}
+
+    def heal(self):
+        self.per_second, self._frozen_at, self._lag, self._is_renamed = None, None, None, False
+
+    def freeze(self):
+        """Serve no price from after this moment."""
+        self._frozen_at = time.time()
+
+    def lag(self, by=2 * DAY):
+        """Serve a price only once it is this many seconds old."""
+        self._lag = by
+
+    def rename_price(self):
+        """Serve the prices under a name that no client knows."""
+        self._is_renamed = True
+
+    def throttle(self, per_second=4):
+        """Past this many requests in a real second, answer 429 with no Retry-After."""
+        self.per_second = per_second
+
+    def _serves(self, when):
+        return when <= min(self._frozen_at or float("inf"), time.time() - self._lag if self._lag else float("inf"))
+
+    def _spelled(self, body):
+        text = json.dumps(body)
+        return (re.sub(f'"({self.price_fields})":', r'"\1_v2":', text) if self._is_renamed else text).encode()
 
     @property
     def keys(self):
@@ -78,6 +119,8 @@ class Server:
             def do_GET(self):
                 server._handle(self)
 
+            do_POST = do_GET
+
             def log_message(self, *_):
                 pass
 
@@ -91,6 +134,8 @@ class Server:
     def _handle(self, handler):
         parts = urlsplit(handler.path)
         request = Request(parts.path, parse_qs(parts.query), dict(handler.headers))
+        if handler.command == "POST":
+            request.posted = json.loads(handler.rfile.read(int(handler.headers["Content-Length"])))
         with self._lock:
             self.requests.append(request)
             self.in_flight += 1
@@ -113,13 +158,13 @@ class Server:
             return 200, b"<html>Just a moment...</html>" if fault == "html" else fault
         if fault == "repeat":  # the venue ignores the cursor, and starts over
             query = {key: value for key, value in request.query.items() if key not in CURSORS}
-            request = Request(request.path, query, request.headers)
+            request = Request(request.path, query, request.headers, posted=request.posted)
         try:
             for pattern, (method, known) in self.routes.items():
                 if found := re.fullmatch(pattern, request.path):
                     if unknown := request.query.keys() - set(known.split()):
                         raise Refusal(400, f"unknown parameters {unknown}")
-                    return 200, json.dumps(getattr(self, method)(request, *map(unquote, found.groups()))).encode()
+                    return 200, self._spelled(getattr(self, method)(request, *map(unquote, found.groups())))
             raise Refusal(404, "no such path")
         except Refusal as refusal:
             return refusal.args[0], json.dumps({"message": refusal.args[1]}).encode()
@@ -141,10 +186,11 @@ def _page(rows, cursor, size):
 
 
 class Manifold(Server):
-    kind = "manifold"
+    kind, price_fields = "manifold", "probAfter"
     routes = {
         "/markets": ("_markets", "limit sort order before userId groupId"),
         "/market/([^/]+)": ("_market", ""),
+        "/group/([^/]+)": ("_group", ""),
         "/bets": ("_bets", "contractId answerId limit order beforeTime afterTime includeZeroShareRedemptions"),
     }
     ONLY_IN_DETAIL = ("answers", "shouldAnswersSumToOne", "groupSlugs", "textDescription")
@@ -185,6 +231,18 @@ class Manifold(Server):
         market |= {"isResolved": True, "resolution": resolution, "resolutionTime": when} | fields
         market["closeTime"] = min(market["closeTime"], when)
 
+    def reverse(self, id):
+        self.markets[id]["resolution"] = {"YES": "NO", "NO": "YES"}[self.markets[id]["resolution"]]
+
+    def _members(self, group):
+        by_slug = [id for id, row in self.markets.items() if group in [f"id-{s}" for s in row.get("groupSlugs", ())]]
+        return {*self.groups.get(group, ()), *by_slug}
+
+    def _group(self, request, slug):
+        if not self._members(f"id-{slug}"):
+            raise Refusal(404, "Group not found")
+        return {"id": f"id-{slug}", "slug": slug, "name": slug.title()}
+
     def unresolve(self, id):
         market = self.markets[id]
         for name in ("resolution", "resolutionTime", "resolutionProbability"):
@@ -194,7 +252,8 @@ class Manifold(Server):
     def _markets(self, request):
         rows = sorted(self.markets.values(), key=lambda market: -market["createdTime"])
         if group := request.one("groupId"):
-            rows = [row for row in rows if row["id"] in self.groups.get(group, ())]
+            members = self._members(group)
+            rows = [row for row in rows if row["id"] in members]
         if cursor := self.markets.get(request.one("before")):
             rows = [row for row in rows if row["createdTime"] < cursor["createdTime"]]
         rows = rows[: _limit(request, 500, 1000)]
@@ -214,19 +273,21 @@ class Manifold(Server):
             for bet in self.bets
             if bet["contractId"] == request.one("contractId")
             and after < bet["createdTime"] < before
+            and self._serves(bet["createdTime"] / 1000)
             and (shows_all or not (bet.get("isRedemption") and bet["shares"] == 0))
         ]
         return sorted(rows, key=lambda bet: -bet["createdTime"])[: _limit(request, 1000, 1000)]
 
 
 class Kalshi(Server):
-    kind = "kalshi"
+    kind, price_fields = "kalshi", "close_dollars"
     CANDLES = "start_ts end_ts period_interval"
-    TIMES = "min_settled_ts min_created_ts"
+    TIMES = "min_settled_ts min_created_ts min_updated_ts"
     FILTER_OF_STATUS = {"initialized": "unopened", "active": "open", "inactive": "paused", "finalized": "settled"}
     FILTER_OF_STATUS |= dict.fromkeys(("closed", "determined", "disputed", "amended"), "closed")
     routes = {
         "/markets": ("_live", f"limit cursor status series_ticker event_ticker tickers mve_filter {TIMES}"),
+        "/markets/candlesticks": ("_batch", f"market_tickers {CANDLES}"),
         "/historical/markets": ("_historical", "limit cursor tickers event_ticker series_ticker mve_filter"),
         "/historical/cutoff": ("_cutoff", ""),
         "/events": ("_events", "limit cursor status series_ticker tickers with_milestones"),
@@ -239,7 +300,7 @@ class Kalshi(Server):
         super().__init__()
         self.markets, self.candles, self.events, self.series = {}, {}, {}, {}
         self.cutoff, self.page_cap = "2024-01-01T00:00:00Z", 1000
-        self.milestones = []
+        self.milestones, self.omitted = [], set()  # a batch leaves out the tickers that are `omitted`
 
     def add(self, ticker, scheduled="2024-03-01", trades=None, result=None, series="S", category="Politics", **fields):
         event = fields.get("event_ticker", ticker.rpartition("-")[0] or ticker)
@@ -275,6 +336,11 @@ class Kalshi(Server):
         self.markets[ticker] |= {"status": "finalized", "result": result, "settlement_value_dollars": paid}
         self.markets[ticker] |= {"settlement_ts": iso(at), "close_time": iso(seconds(at) - 300)}
 
+    def reverse(self, ticker):
+        market = self.markets[ticker]
+        self.settle(ticker, {"yes": "no", "no": "yes"}[market["result"]], market["settlement_ts"])
+        market["updated_time"] = iso(time.time())
+
     def candle(self, ticker, end, trade, bid, ask):
         """In the live tier's shape."""
         self.candles[ticker].append(
@@ -306,6 +372,11 @@ class Kalshi(Server):
             "min_settled_ts" in request.query and status not in ("settled", None)
         ):
             raise Refusal(400, "invalid status")
+        if since := request.one("min_updated_ts"):
+            others = request.query.keys() - {"limit", "cursor", "min_updated_ts", "series_ticker"}
+            if others != {"mve_filter"} and (others or "series_ticker" in request.query):
+                raise Refusal(400, "min_updated_ts combines only with mve_filter, and then with series_ticker")
+            rows = [row for row in rows if seconds(row.get("updated_time", row.get("created_time", 0))) >= int(since)]
         if since := request.one("min_created_ts"):
             if "min_settled_ts" in request.query or status not in ("unopened", "open", None):
                 raise Refusal(400, "one family of times a call")
@@ -341,25 +412,39 @@ class Kalshi(Server):
         start, end, period = (int(request.one(name)) for name in self.CANDLES.split())
         if period not in (1, 60, 1440) or not 0 <= (end - start) / (60 * period) <= 5000:
             raise Refusal(400, "too many periods")
-        return {
-            "ticker": ticker,
-            "candlesticks": [c for c in self.candles[ticker] if start <= c["end_period_ts"] <= end],
-        }
+        return {"ticker": ticker, "candlesticks": self._between(ticker, start, end)}
+
+    def _between(self, ticker, start, end):
+        return [
+            c for c in self.candles[ticker] if start <= c["end_period_ts"] <= end and self._serves(c["end_period_ts"])
+        ]
+
+    def _batch(self, request):
+        tickers = request.one("market_tickers").split(",")
+        start, end, period = (int(request.one(name)) for name in self.CANDLES.split())
+        if len(tickers) > 100 or len(tickers) * ((end - start) // (60 * period) + 1) > 10_000:
+            raise Refusal(400, "too many candles")
+        live = [
+            t for t in tickers if t in self.markets and t not in self.omitted and not self._has_moved(self.markets[t])
+        ]
+        return {"markets": [{"market_ticker": t, "candlesticks": self._between(t, start, end)} for t in reversed(live)]}
 
 
 class Polymarket(Server):
-    kind = "polymarket"
+    kind, price_fields = "polymarket", "price|p"
     KEYSET = "limit after_cursor cursor offset closed order ascending"
     routes = {
         "/markets/keyset": ("_markets", f"{KEYSET} id slug condition_ids tag_id include_tag end_date_min end_date_max"),
         "/events/keyset": ("_events", f"{KEYSET} tag_slug series_id"),
         "/v2/prices-history": ("_history", "token_id interval start end bucket_seconds limit cursor"),
+        "/batch-prices-history": ("_batch", ""),
         "/prices-history": ("_older_history", "market interval startTs endTs fidelity"),
     }
 
     def __init__(self):
         super().__init__()
         self.markets, self.points, self.series = {}, {}, {}
+        self.omitted = set()  # the markets whose tokens a batch leaves out
         self.page_cap, self.finest_grain = 100, 60  # a finer grain has expired; None leaves only the older service
 
     def add(self, id, scheduled="2024-03-01", prices=None, paid=None, **fields):
@@ -388,6 +473,20 @@ class Polymarket(Server):
     def close(self, id, paid, at):
         self.markets[id] |= {"closed": True, "outcomePrices": json.dumps([f"{paid:g}", f"{1 - paid:g}"])}
         self.markets[id]["closedTime"] = iso(at).replace("T", " ").replace("Z", "+00")
+
+    def reverse(self, id):
+        self.markets[id]["outcomePrices"] = json.dumps(json.loads(self.markets[id]["outcomePrices"])[::-1])
+
+    def _points(self, token):
+        return [(stamp, price) for stamp, price in self.points.get(token, []) if self._serves(stamp)]
+
+    def _batch(self, request):
+        asked = request.posted or {}
+        if not 0 < len(asked.get("markets", ())) <= 20 or asked.get("fidelity", 1) < 720:
+            raise Refusal(400, "give 1 to 20 markets")
+        omitted = {token for id in self.omitted for token in json.loads(self.markets[id]["clobTokenIds"])}
+        tokens = [token for token in reversed(asked["markets"]) if token not in omitted]
+        return {"history": {token: [{"t": t, "p": p} for t, p in self._points(token)] for token in tokens}}
 
     def _keyset(self, request, name, rows):
         if "offset" in request.query or request.one("closed") not in ("true", "false"):
@@ -423,7 +522,7 @@ class Polymarket(Server):
             raise Refusal(400, "give an interval or a start")
         if "start" in request.query and end - start > 15 * DAY:
             raise Refusal(400, "the window is longer than 15 days")
-        points = self.points.get(request.one("token_id"), []) if bucket >= (self.finest_grain or 10**9) else []
+        points = self._points(request.one("token_id")) if bucket >= (self.finest_grain or 10**9) else []
         last_in_bucket = {stamp - stamp % bucket: price for stamp, price in points}
         rows = [
             {"timestamp": stamp, "price": price, "resolution_seconds": bucket}
@@ -434,16 +533,23 @@ class Polymarket(Server):
         return {"data": rows, "pagination": {"has_more": bool(cursor), "next_cursor": cursor}}
 
     def _older_history(self, request):
-        points = self.points.get(request.one("market"), []) if int(request.one("fidelity", 1)) >= 720 else []
+        points = self._points(request.one("market")) if int(request.one("fidelity", 1)) >= 720 else []
         return {"history": [{"t": stamp, "p": price} for stamp, price in points]}
 
 
 class PredictIt(Server):
-    kind = "predictit"
+    kind, price_fields = "predictit", "lastTradePrice|bestBuyYesCost|bestSellYesCost"
     routes = {"/api/marketdata/all/": ("_all", "")}
-    feed = None
+    feed = _served = None
+
+    def freeze(self):
+        """Serve the feed as it stands now, whatever `feed` becomes."""
+        super().freeze()
+        self._served = deepcopy(self.feed)
 
     def _all(self, request):
         if request.headers.get("Accept") != "application/json":
             raise Refusal(406, "it would answer in XML")
-        return self.feed
+        if not (self._served and (self._frozen_at or self._lag)):  # the feed has no past, so a lag repeats its last
+            self._served = deepcopy(self.feed)
+        return self._served

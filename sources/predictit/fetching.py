@@ -14,10 +14,12 @@ from oddsaudit.schemas.records import Input, Note
 from oddsaudit.schemas.sources import Download, Source
 from oddsaudit.schemas.study import Study
 from oddsaudit.sources.fetching import Fetcher, Fetching
+from oddsaudit.sources.predictit.parsing import PRICE_FIELDS
 from oddsaudit.sources.predictit.reading import newest_feed
-from oddsaudit.sources.venues.feed import address_of, lacks_list, now, request_of, url
+from oddsaudit.sources.venues.feed import address_of, lacks_list, now, objects, request_of, url
 from oddsaudit.sources.venues.listings import idle_notes
 from oddsaudit.sources.venues.live import LiveFetcher
+from oddsaudit.sources.venues.symptoms import unknown_fields
 from oddsaudit.transforms.display import not_a_formula
 from oddsaudit.transforms.questions import ID, VENUE
 from oddsaudit.warehouse.catalog import Catalog, Lake
@@ -39,16 +41,26 @@ class PredictItFiles(Fetcher):
 
 
 class PredictItPolls(LiveFetcher):
+    is_polled = True
+
     def __init__(self, study: Study, source: Source, fetching: Fetching) -> None:
         super().__init__(study, source, fetching, RATE)
         self.address = url(address_of(source) or ADDRESS, "/api/marketdata/all/")
+        self._unknown_fields: list[str] = []
+
+    @property
+    def symptoms(self) -> list[str]:  # type: ignore[override]
+        return unknown_fields(self._unknown_fields)
 
     def ask(self) -> None:
         def objection(body: Any) -> str | None:
             # An empty feed is an outage, never the end of every market.
             return lacks_list(body, "markets") or (None if body["markets"] else "answered with no markets")
 
-        self.feed.get(self.address, objection, now())
+        markets = objects(self.feed.get(self.address, objection, now()).body, "markets")
+        known = {name for market in markets for contract in objects(market, "contracts") for name in contract}
+        roles = {role for rule in self.study.price for role in (("bid", "ask") if rule == "mid" else (rule,))}
+        self._unknown_fields = sorted({PRICE_FIELDS[role] for role in roles} - known)
 
     def archived(self) -> list[Input] | None:
         """Every poll, oldest first, less those that repeat an earlier one byte for byte."""
