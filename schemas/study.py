@@ -65,6 +65,7 @@ class Study(Section):
     name: str
     title: str | None = None
     note: str | None = None
+    event_noun: str = Field("event", pattern=r"\S", max_length=40)  # what the report calls one event
     horizons: Texts = []
     follow_up: Span = "90d"
     price: Annotated[list[PriceRule], BeforeValidator(as_list), Field(min_length=1)] = ["last"]
