@@ -32,6 +32,7 @@ from oddsaudit.warehouse.catalog import Lake, open_lake
 from oddsaudit.warehouse.database import reading
 from oddsaudit.warehouse.drafts import Draft, changes_since_latest, draft_version
 from oddsaudit.warehouse.ingest import fill_lake
+from oddsaudit.warehouse.lake_views import add_lake_views
 from oddsaudit.warehouse.lookups import look_before_halts, look_up_quotes
 from oddsaudit.warehouse.pruning import note_parts_in_use
 from oddsaudit.warehouse.versions import DATABASE, REPORT, Versions
@@ -127,9 +128,13 @@ class Steps:
         return draft
 
     def write_report(self, analysis: Analysis, draft: Draft) -> None:
+        def add_quotes(questions: list[str]) -> None:
+            bundles = bundles_of(analysis.study, analysis.provenance.inputs)
+            add_lake_views(connection, self.workspace, analysis.study, bundles, questions)
+
         with reading(draft.folder / DATABASE) as connection:
             changes = changes_since_latest(self.published, connection) if analysis.moves_latest else None
-            page = render_report(connection, analysis.study, draft.manifest, changes)
+            page = render_report(connection, analysis.study, draft.manifest, changes, add_quotes)
         size = (draft.folder / REPORT).write_bytes(page.encode())
         self.say(f"Wrote a report of {size:,} bytes.")
 

@@ -4,17 +4,38 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-
-from markupsafe import Markup, escape
+from html import escape
 
 from oddsaudit.report import words
-from oddsaudit.report.blocks import IntervalPlot, PlotRow
+from oddsaudit.report.blocks import Mark, Plot, PlotRow
 from oddsaudit.report.words import Row
-from oddsaudit.schemas.verdicts import FEWEST_EVENTS
 
-PANEL_WIDTH, RELIABILITY_HEIGHT, TREND_HEIGHT = 300, 338, 196
-LEFT, RIGHT, TOP = 46, 288, 8
+PANEL_WIDTH, RELIABILITY_HEIGHT, TREND_HEIGHT = 300, 300, 190
+LEFT, RIGHT, TOP = 48, 290, 8
 NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+SHAPES = {
+    "firm": '<circle r="4.5" class="firm"/>',
+    "open": '<circle r="4" class="open"/>',
+    "plain": '<path d="M-3 -3h6v6h-6z" class="firm"/>',
+    "unranged": '<path d="M-4 -4l8 8m0 -8l-8 8" class="span"/>',
+    "runs left": '<path d="M-7 0l8 -4v8z" class="firm"/>',
+    "runs right": '<path d="M7 0l-8 -4v8z" class="firm"/>',
+    "runs down": '<path d="M0 6l-4 -7h8z" class="firm"/>',
+    "runs up": '<path d="M0 -6l-4 7h8z" class="firm"/>',
+    "range": '<path d="M-8 0h16" class="span"/>',
+    "line": '<path d="M-8 0h16" class="line"/>',
+    "diagonal": '<path d="M-6 6L6 -6" class="zero dashed"/>',
+    "band": '<path d="M0 -6v12" class="band"/>',
+    "curve": '<path d="M-8 4h6v-8h10" class="curve"/>',
+}
+KEY = {
+    "firm": "more than chance",
+    "open": "not established",
+    "plain": "not judged",
+    "range": "95% range",
+    "runs right": "range runs off the chart",
+    "unranged": "too little data for a range",
+}
 
 
 @dataclass(frozen=True)
@@ -25,13 +46,21 @@ class Scale:
     places: int
 
     @classmethod
-    def over(cls, rows: Iterable[PlotRow]) -> "Scale":
-        """It holds zero and every estimate. The vast interval of a tiny sample may run off it."""
-        values = [0.0]
-        for row in rows:
-            values += [row.estimate, row.low or 0, row.high or 0] if row.sets_scale else [row.estimate]
+    def over(cls, rows: Iterable[PlotRow], reference: float | None, steps: int = 5) -> "Scale":
+        """It holds every estimate. A tiny sample's vast interval may run off it, but is never cut at the reference."""
+        rows = list(rows)
+        any_firm = any(row.sets_scale for row in rows)
+        values = [row.estimate for row in rows] + ([] if reference is None else [reference])
+        every_end = [
+            (end, row) for row in rows for end in (row.low, row.high) if end is not None and math.isfinite(end)
+        ]
+        values += [end for end, row in every_end if row.sets_scale or not any_firm]
         low, high = min(values), max(values)
-        rough = max(high - low, 1e-3) / 5
+        if reference is not None:
+            margin = max(high - low, 1e-3) / 8
+            low = min(low, reference - margin) if any(end < reference for end, _ in every_end) else low
+            high = max(high, reference + margin) if any(end > reference for end, _ in every_end) else high
+        rough = max(high - low, 1e-3) / steps
         power = 10 ** math.floor(math.log10(rough))
         step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
         first = math.floor(low / step)
@@ -44,118 +73,130 @@ class Scale:
     def label(self, tick: float) -> str:
         return words.number(tick, self.places, signed=self.ticks[0] < 0) if tick else "0"
 
-    def span_class(self, low: float, high: float) -> str:
-        return "span cut" if low < self.ticks[0] or high > self.ticks[-1] else "span"
+
+def safe(content: str) -> str:
+    """Text for an element or a quoted attribute, in HTML or SVG."""
+    return escape(NOT_XML.sub("", content), quote=False).replace('"', "&#34;")
 
 
 def text(x: float | str, y: float, content: str, kind: str = "middle") -> str:
-    return f'<text x="{x}" y="{y:g}" class="{kind}">{escape(NOT_XML.sub("", content))}</text>'
+    return f'<text x="{x}" y="{y:g}" class="{kind}">{safe(content)}</text>'
+
+
+def shape(name: str, x: float | str, y: float | str, tip: str = "") -> str:
+    told = f' data-tip="{safe(tip)}"' if tip else ""
+    return f'<svg x="{x}" y="{y}" overflow="visible"{told}>{SHAPES[name]}</svg>'
+
+
+def symbol(name: str, colour: str = "ink") -> str:
+    return f'<g class="{colour}">{shape(name, 9, 7)}</g>'
+
+
+def key_of(rows: Sequence[PlotRow], scale: Scale) -> list[tuple[str, str]]:
+    """The legend of the marks that these rows use."""
+    used = {str(_shape_of(row)) for row in rows}
+    for row in rows:
+        if row.low is not None and row.high is not None:
+            used |= {"range", "runs right" if row.low < scale.ticks[0] or row.high > scale.ticks[-1] else ""}
+    return [(symbol(name), meaning) for name, meaning in KEY.items() if name in used]
+
+
+def _shape_of(row: PlotRow) -> Mark | str:
+    return "unranged" if row.mark != "bar" and (row.low is None or row.high is None) else row.mark
 
 
 def _upright(y: float, content: str) -> str:
-    return f'<g transform="translate(11 {y:g}) rotate(-90)">{text(0, 0, content)}</g>'
+    return f'<g transform="translate(10 {y:g}) rotate(-90)">{text(0, 0, content)}</g>'
 
 
-def _dot(x: float | str, y: float | str, is_clear: bool) -> str:
-    return f'<circle cx="{x}" cy="{y}" r="3.5" class="{"dot clear" if is_clear else "dot"}"/>'
-
-
-def strips(plot: IntervalPlot) -> tuple[Markup, list[Markup]]:
-    """The axis, and a strip for each row. Places are percentages, so a strip fits any width at one text size."""
-    scale = Scale.over(plot.rows)
+def strips(plot: Plot, steps: int = 5) -> tuple[Scale, str, list[str]]:
+    """The scale, its axis, and a strip for each row. Places are percentages, so a strip fits any width."""
+    scale = Scale.over(plot.rows, plot.reference, steps)
 
     def x(value: float) -> str:
         return f"{100 * scale.share(value):.1f}%"
 
-    grid = "".join(
-        f'<line x1="{x(tick)}" x2="{x(tick)}" y2="100%" class="{"grid" if tick else "zero"}"/>' for tick in scale.ticks
-    )
+    def line(start: str, end: str, kind: str) -> str:
+        return f'<line x1="{start}" x2="{end}" y1="50%" y2="50%" class="{kind}"/>'
+
+    zero = "" if (at := plot.reference) is None else f'<line x1="{x(at)}" x2="{x(at)}" y2="100%" class="zero"/>'
     drawn = []
     for row in plot.rows:
-        span = ""
-        if row.low is not None and row.high is not None:
-            kind = scale.span_class(row.low, row.high)
-            span = f'<line x1="{x(row.low)}" x2="{x(row.high)}" y1="50%" y2="50%" class="{kind}"/>'
-        drawn.append(Markup(grid + span + _dot(x(row.estimate), "50%", row.is_clear)))
-    return Markup("".join(text(x(tick), 14, scale.label(tick)) for tick in scale.ticks)), drawn
+        if row.mark == "bar":
+            parts = line("0", x(row.estimate), "bar")
+        elif row.low is None or row.high is None:
+            parts = zero + line("0", "100%", "unknown")
+        else:
+            parts = zero + line(x(row.low), x(row.high), "span")
+            parts += shape("runs left", 0, "50%") * (row.low < scale.ticks[0])
+            parts += shape("runs right", "100%", "50%") * (row.high > scale.ticks[-1])
+        drawn.append(parts if row.mark == "bar" else parts + shape(_shape_of(row), x(row.estimate), "50%"))
+    return scale, "".join(text(x(tick), 12, scale.label(tick)) for tick in scale.ticks), drawn
 
 
-def trend(rows: Sequence[PlotRow], labels: Sequence[str], scale: Scale, across: str, up: str) -> Markup:
-    """Estimates with their intervals along `labels`, such as the horizons or the years."""
-    bottom, pitch = TREND_HEIGHT - 50, (RIGHT - LEFT) / len(labels)
-    place = {label: round(LEFT + pitch * (number + 0.5), 1) for number, label in enumerate(labels)}
+def trend(lines: Sequence[Sequence[PlotRow]], labels: Sequence[str], scale: Scale, up: str, joined: bool) -> str:
+    """Estimates along `labels`, such as horizons or years: `joined` only where all are on the same questions."""
+    bottom, pitch = TREND_HEIGHT - 22, (RIGHT - LEFT) / len(labels)
+    place = {label: LEFT + pitch * (number + 0.5) for number, label in enumerate(labels)}
 
     def y(value: float) -> float:
         return round(bottom - (bottom - TOP) * scale.share(value), 1)
 
-    parts = [_upright((TOP + bottom) / 2, up), text((LEFT + RIGHT) / 2, TREND_HEIGHT - 4, across)]
+    parts = [_upright((TOP + bottom) / 2, up)]
     for tick in scale.ticks:
         parts.append(f'<path d="M{LEFT} {y(tick)}H{RIGHT}" class="{"grid" if tick else "zero"}"/>')
         parts.append(text(LEFT - 4, y(tick) + 4, scale.label(tick), "end"))
-    every = math.ceil((6.5 * max(map(len, labels)) + 6) / pitch)
-    parts += [text(place[label], bottom + 15, label) for label in labels[every // 2 :: every] or labels[:1]]
-    for row in rows:
-        if row.low is not None and row.high is not None:
-            kind = scale.span_class(row.low, row.high)
-            parts.append(f'<path d="M{place[row.label]} {y(row.low)}V{y(row.high)}" class="{kind}"/>')
-        parts.append(_dot(place[row.label], y(row.estimate), row.is_clear))
-        if pitch >= 5.5 * max(len(one.sample) + 3 for one in rows):
-            parts.append(text(place[row.label], bottom + 28, f"n={row.sample}", "middle small"))
-    return Markup("".join(parts))
+    every = math.ceil((6.5 * min(max(map(len, labels)), 18) + 8) / pitch)
+    parts += [text(f"{place[label]:.0f}", bottom + 17, words.shortened(label, 18)) for label in labels[::-every]]
+    for number, rows in enumerate(lines):
+        aside = min(7, pitch / (len(lines) + 1)) * (number - (len(lines) - 1) / 2)
+        xs = [round(place[row.label] + aside, 1) for row in rows]
+        spans, marks = "", ""
+        for x, row in zip(xs, rows, strict=True):
+            if row.low is not None and row.high is not None:
+                spans += f"M{x} {y(row.low)}V{y(row.high)}"
+                marks += shape("runs down", x, bottom) * (row.low < scale.ticks[0])
+                marks += shape("runs up", x, TOP) * (row.high > scale.ticks[-1])
+            marks += shape(_shape_of(row), x, y(row.estimate), f"{row.group}{row.label}: {row.tip}")
+        path = "L".join(f"{x} {y(row.estimate)}" for x, row in zip(xs, rows, strict=True))
+        drawn = f'<path d="M{path}" class="line"/>' * joined + f'<path d="{spans}" class="span thin"/>' + marks
+        parts.append(f'<g class="{rows[0].colour}" data-who="{rows[0].who}">{drawn}</g>')
+    return "".join(parts)
 
 
 def _compact(count: int) -> str:
     return str(count) if count < 10_000 else f"{count / 1e3:.0f}k" if count < 999_500 else f"{count / 1e6:.1f}M"
 
 
-def counts_fit(bins: Sequence[Row]) -> bool:
-    return all((RIGHT - LEFT) * (row["bin_hi"] - row["bin_lo"]) >= 5.5 * len(_compact(row["n"])) + 1 for row in bins)
+def reliability(bins: Sequence[Row], bands: Sequence[tuple[float, float]], curve: Sequence[Row], colour: str) -> str:
+    """The YES rate against the price in each bin that has pairs, over the range that right prices would give."""
+    width, bottom = RIGHT - LEFT, RELIABILITY_HEIGHT - 54
 
+    def x(share: float) -> int:
+        return round(LEFT + width * share)
 
-def reliability(bins: Sequence[Row], curve: Sequence[Row] = ()) -> Markup:
-    """The YES rate against the price in each bin, the isotonic curve, and below them each bin's count."""
-    side = RIGHT - LEFT
-    bottom, floor = TOP + side, RELIABILITY_HEIGHT - 14
+    def y(share: float) -> int:
+        return round(bottom - (bottom - TOP) * share)
 
-    def x(share: float) -> float:
-        return round(LEFT + side * share, 1)
-
-    def y(share: float) -> float:
-        return round(bottom - side * share, 1)
-
-    ticks = [step / 5 for step in range(6)]
+    ticks = [step / 4 for step in range(5)]
     grid = "".join(f"M{LEFT} {y(tick)}H{RIGHT}M{x(tick)} {TOP}V{bottom}" for tick in ticks)
-    parts = [f'<path d="{grid}" class="grid"/><path d="M{LEFT} {bottom}L{RIGHT} {TOP}" class="zero dashed"/>']
+    ranges = "".join(f"M{x(row['mean_p'])} {y(low)}V{y(high)}" for row, (low, high) in zip(bins, bands, strict=True))
+    parts = [f'<path d="{grid}" class="grid"/><path d="{ranges}" class="band"/>']
+    parts.append(f'<path d="M{LEFT} {bottom}L{RIGHT} {TOP}" class="zero dashed"/>')
     for tick in ticks:
-        parts += [
-            text(x(tick), bottom + 15, f"{100 * tick:.0f}"),
-            text(LEFT - 6, y(tick) + 4, f"{100 * tick:.0f}", "end"),
-        ]
-    parts += [_upright(TOP + side / 2, "Resolved YES (%)"), text(x(0.5), bottom + 30, "Price of YES (%)")]
+        parts.append(text(x(tick) - 4 * (tick == 1), bottom + 18, f"{100 * tick:.0f}%"))
+        parts.append(text(LEFT - 7, y(tick) + 4, f"{100 * tick:.0f}%", "end"))
+    parts += [_upright((TOP + bottom) / 2, "How often it happened"), text(x(0.5), bottom + 33, "The chance given")]
     if curve:
-        corners = dict.fromkeys(
-            f"{x(step[end]):.0f} {y(step['yes_rate']):.0f}" for step in curve for end in ("p_lo", "p_hi")
-        )
+        corners = dict.fromkeys(f"{x(step[end])} {y(step['yes_rate'])}" for step in curve for end in ("p_lo", "p_hi"))
         parts.append(f'<path d="M{"L".join(corners)}" class="curve"/>')
-
-    filled = [row for row in bins if row["n"]]
-    for kind, is_firm in (("span faint", False), ("span", True)):
-        spans = "".join(
-            f"M{x(row['mean_p'])} {y(row['yes_rate_lo'])}V{y(row['yes_rate_hi'])}"
-            for row in filled
-            if row["yes_rate_lo"] is not None and (row["events"] >= FEWEST_EVENTS) == is_firm
+    for row, (low, high) in zip(bins, bands, strict=True):
+        tip = (
+            f"{words.counted(row['n'], 'forecast')} averaging {words.percent(row['mean_p'], 0)}: "
+            f"{words.percent(row['yes_rate'], 0)} happened. Right prices would give {100 * low:.0f} to {100 * high:.0f}%."
         )
-        parts += [f'<path d="{spans}" class="{kind}"/>'] if spans else []
-    tallest = max(row["n"] for row in bins)
-    bars = "".join(
-        f"M{x(row['bin_lo'])} {floor}v-{max(32 * row['n'] / tallest, 1):.1f}H{x(row['bin_hi'])}V{floor}z"
-        for row in filled
-    )
-    parts.append(f'<path d="{bars}" class="bar"/>')
-    parts += [_dot(x(row["mean_p"]), y(row["yes_rate"]), row["events"] >= FEWEST_EVENTS) for row in filled]
-    parts.append(text(LEFT - 6, floor + 11, "Pairs", "end"))
-    if counts_fit(bins):
-        parts += [
-            text(x((row["bin_lo"] + row["bin_hi"]) / 2), floor + 11, _compact(row["n"]), "middle small") for row in bins
-        ]
-    return Markup("".join(parts))
+        parts.append(shape("plain", x(row["mean_p"]), y(row["yes_rate"]), tip))
+    if all(width * (row["bin_hi"] - row["bin_lo"]) >= 5.5 * len(_compact(row["n"])) + 1 for row in bins):
+        parts.append(text(LEFT - 4, bottom + 49, "Forecasts", "end small"))
+        parts += [text(x((b["bin_lo"] + b["bin_hi"]) / 2), bottom + 49, _compact(b["n"]), "middle small") for b in bins]
+    return f'<g class="{colour}">{"".join(parts)}</g>'

@@ -9,13 +9,7 @@ from pathlib import Path
 
 import duckdb
 
-from oddsaudit.report.audit import Audit
-from oddsaudit.report.blocks import charts_in
-from oddsaudit.report.comparing import read_comparisons
-from oddsaudit.report.page import figure_sections
-from oddsaudit.report.standalone import pictures
 from oddsaudit.schemas.errors import AuditError, nearest
-from oddsaudit.schemas.study import Study
 from oddsaudit.transforms.display import FORMULA
 from oddsaudit.warehouse.connections import literal, quoted
 from oddsaudit.warehouse.database import reading
@@ -115,34 +109,3 @@ def _csv_column(name: str, kind: str) -> str:
         value = f"CASE WHEN {risky} THEN '''' || {value} ELSE {value} END"
     header = f"'{name}" if re.match(FORMULA, name) else name
     return f"{value} AS {quoted(header)}"
-
-
-def export_charts(database: Path, study: Study, version: str, folder: Path, kind: str) -> list[Path]:
-    """Every chart of the report, the folded ones too."""
-    with reading(database) as connection:
-        audit = Audit(connection, study)
-        blocks = [block for section in figure_sections(audit, read_comparisons(audit)) for block in section.blocks]
-    if not blocks:
-        raise AuditError(f"Version {version} of '{study.name}' has no scored question yet, so it has no charts.")
-    credit = f"{study.title or study.name} · oddsaudit, version {version}"
-    names: list[str] = []
-    with _drafts(folder) as scratch:
-        for chart in charts_in(blocks):
-            for title, svg in pictures(chart, credit):
-                name, copy = f"{_slug(title)}.{kind}", 1
-                while name in names:
-                    name = f"{_slug(title)}-{(copy := copy + 1)}.{kind}"
-                names.append(name)
-                (scratch / name).write_bytes(svg.encode() if kind == "svg" else _png(svg))
-        for name in names:
-            move_into_place(scratch / name, folder / name, durable=False)
-    return [folder / name for name in names]
-
-
-def _png(svg: str) -> bytes:
-    try:
-        from vl_convert import svg_to_png
-    except ImportError:
-        raise AuditError('PNG needs the optional extra. Install the project with ".[png]", or write SVG.') from None
-
-    return svg_to_png(svg, scale=2)

@@ -1,16 +1,22 @@
-"""The report's charts as SVG files that need no page: each has its own styles, title, axes and legend."""
+"""Charts as SVG that needs no page: with their own styles, title, axes and legend, and no caption."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Sequence
+from functools import cache
+from importlib.resources import files
 
 from oddsaudit.report import words
-from oddsaudit.report.blocks import Gallery, IntervalPlot, Panel
-from oddsaudit.report.drawing import PANEL_WIDTH, strips, text
-from oddsaudit.report.page import style_sheet
+from oddsaudit.report.blocks import Figure, Gallery, Plot
+from oddsaudit.report.drawing import PANEL_WIDTH, key_of, strips, text
 
-MARGIN, LINE, ROW = 20, 15, 22
-PLOT_WIDTH, STRIP_LEFT, STRIP_WIDTH = 960, 250, 320
-ZOOM = 1.4
+MARGIN, LINE, ROW, LETTER = 20, 16, 24, 6.4
+PLOT_WIDTH, STRIP_LEFT, STRIP_WIDTH = 960, 300, 330
+ZOOM, COLUMNS = 1.3, 3
+
+
+@cache
+def asset(name: str) -> str:
+    return (files("oddsaudit.report") / "templates" / name).read_text(encoding="utf-8")
 
 
 class _Sheet:
@@ -21,61 +27,73 @@ class _Sheet:
         self.parts: list[str] = []
 
     def write(self, content: str, kind: str = "start") -> None:
-        letter, line = (9, 21) if kind == "title" else (5.7, LINE)
+        letter, line = (9, 21) if kind == "title" else (LETTER, LINE)
         for part in textwrap.wrap(content, int((self.width - 2 * MARGIN) / letter)):
             self.y += line
             self.parts.append(text(MARGIN, self.y - 4, part, kind))
         self.y += 4
 
-    def strip(self, drawing: str) -> None:
+    def strip(self, drawing: str, colour: str = "") -> None:
         place = f'x="{STRIP_LEFT}" y="{self.y:g}" width="{STRIP_WIDTH}" height="{ROW}"'
-        self.parts.append(f'<svg {place} overflow="visible">{drawing}</svg>')
+        self.parts.append(f'<svg {place} overflow="visible" class="{colour}">{drawing}</svg>')
         self.y += ROW
 
-    def finished(self) -> str:
-        height = round(self.y + MARGIN)
-        return (
-            f'<svg xmlns="http://www.w3.org/2000/svg" width="{self.width}" height="{height}" '
-            f'viewBox="0 0 {self.width} {height}" class="chart"><style>{style_sheet("chart")}</style>'
-            f'<rect width="100%" height="100%" fill="#fff"/>{"".join(self.parts)}</svg>\n'
-        )
+    def legend(self, entries: Sequence[tuple[str, str]]) -> None:
+        x, self.y = MARGIN, self.y + 8
+        for symbol, meaning in entries:
+            length = round(36 + 5.6 * len(meaning))
+            if x > MARGIN and x + length > self.width:
+                x, self.y = MARGIN, self.y + LINE
+            self.parts.append(f'<g transform="translate({x} {self.y:g})">{symbol}{text(23, 11, meaning, "start")}</g>')
+            x += length
+        self.y += LINE + 8
+
+    def plot(self, plot: Plot) -> None:
+        (scale, axis, drawn), group = strips(plot), ""
+        self.y += LINE
+        self.parts.append(text(STRIP_LEFT, self.y - 4, f"← {plot.ends[0]}", "start"))
+        self.parts.append(text(STRIP_LEFT + STRIP_WIDTH, self.y - 4, f"{plot.ends[1]} →", "end"))
+        self.strip(axis)
+        for row, strip in zip(plot.rows, drawn, strict=True):
+            if row.group != group:
+                self.parts.append(text(MARGIN, self.y + 16, words.shortened(group := row.group, 130), "strong"))
+                self.y += ROW
+            self.parts.append(text(MARGIN, self.y + 16, words.shortened(row.label, 44), "label"))
+            self.parts.append(text(STRIP_LEFT + STRIP_WIDTH + 66, self.y + 16, row.value, "label end"))
+            self.parts.append(text(STRIP_LEFT + STRIP_WIDTH + 80, self.y + 16, row.remark, "start"))
+            self.strip(strip, row.colour)
+        self.legend(key_of(plot.rows, scale))
+
+    def gallery(self, gallery: Gallery) -> None:
+        for first in range(0, len(gallery.panels), COLUMNS):
+            panels = gallery.panels[first : first + COLUMNS]
+            for column, panel in enumerate(panels):
+                x = MARGIN + column * round(PANEL_WIDTH * ZOOM + MARGIN)
+                self.parts.append(text(x, self.y + 14, words.shortened(panel.title, 56), "strong"))
+                self.parts.append(text(x, self.y + 29, panel.subtitle, "start"))
+                self.parts.append(f'<g transform="translate({x} {self.y + 36:g}) scale({ZOOM})">{panel.drawing}</g>')
+            self.y += 42 + max(panel.height for panel in panels) * ZOOM
+        self.legend(gallery.legend)
 
 
-def pictures(chart: IntervalPlot | Gallery, credit: str) -> Iterator[tuple[str, str]]:
-    """The name and the SVG of an interval plot, or of each panel of a gallery."""
-    if isinstance(chart, IntervalPlot):
-        yield chart.name, _plot(chart, credit)
-    else:
-        for panel in chart.panels:
-            yield f"{chart.name} {panel.title}", _panel(chart, panel, credit)
+def _width(figure: Figure) -> int:
+    if isinstance(figure, Plot):
+        return PLOT_WIDTH
+    return MARGIN + min(len(figure.panels), COLUMNS) * round(PANEL_WIDTH * ZOOM + MARGIN)
 
 
-def _plot(plot: IntervalPlot, credit: str) -> str:
-    sheet, (axis, drawn), group = _Sheet(PLOT_WIDTH), strips(plot), ""
-    sheet.write(plot.title, "title")
-    sheet.y += LINE
-    sheet.parts.append(text(STRIP_LEFT + STRIP_WIDTH / 2, sheet.y - 2, plot.axis_label))
-    sheet.strip(axis)
-    for row, strip in zip(plot.rows, drawn, strict=True):
-        if row.group != group:
-            sheet.parts.append(text(MARGIN, sheet.y + 16, words.shortened(group := row.group, 120), "strong"))
-            sheet.y += ROW
-        cells = {MARGIN: words.shortened(row.label, 36), 590: row.text, 770: row.verdict}
-        sheet.parts += [text(x, sheet.y + 15, content, "label") for x, content in cells.items()]
-        sheet.parts.append(text(PLOT_WIDTH - MARGIN, sheet.y + 15, f"n={row.sample}", "end"))
-        sheet.strip(strip)
-    sheet.y += 10
-    for line in (plot.caption, credit):
-        sheet.write(line)
-    return sheet.finished()
-
-
-def _panel(gallery: Gallery, panel: Panel, credit: str) -> str:
-    sheet = _Sheet(round(PANEL_WIDTH * ZOOM) + 2 * MARGIN)
-    sheet.write(f"{gallery.title}: {panel.title}", "title")
-    sheet.write(panel.subtitle)
-    sheet.parts.append(f'<g transform="translate({MARGIN} {sheet.y:g}) scale({ZOOM})">{panel.drawing}</g>')
-    sheet.y += panel.height * ZOOM + 6
-    for line in filter(None, (panel.note, gallery.caption, credit)):
-        sheet.write(line)
-    return sheet.finished()
+def picture(figures: Sequence[Figure], subtitle: str) -> str:
+    """One SVG of the figures, each below the last."""
+    sheet = _Sheet(max(map(_width, figures)))
+    for figure in figures:
+        sheet.write(figure.title, "title")
+        sheet.write(subtitle)
+        if isinstance(figure, Plot):
+            sheet.plot(figure)
+        else:
+            sheet.gallery(figure)
+    size = f'width="{sheet.width}" height="{sheet.y:.0f}" viewBox="0 0 {sheet.width} {sheet.y:.0f}"'
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" {size} class="oa" role="img"><style>{asset("chart.css")}</style>'
+        f'<rect width="100%" height="100%" fill="#fff"/>{"".join(sheet.parts)}</svg>\n'
+    )

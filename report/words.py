@@ -1,6 +1,7 @@
 """How the report spells numbers, dates, horizons and verdicts."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from typing import Any
@@ -12,6 +13,21 @@ Row = Mapping[str, Any]
 
 NOTHING = "–"
 RANGES = {"brier": (0, 1), "brier_diff": (-1, 1)}
+PRICE_NAMES = {"last": "last", "mid": "midpoint", "bid": "bid", "ask": "ask"}
+# A verdict or its doubt, as it stands beside a figure.
+READINGS = {
+    "too_few_events": "too few to tell",
+    "not_detected": "could be chance",
+    "awaiting_outcomes": "results to come could undo it",
+    "overround": "only the prices’ margin",
+    "too_extreme": "too sure",
+    "better": "a clear lead",
+    "look_ahead": "made with hindsight",
+    "no_events": "may share one result",
+    "one_swing": "could be one shared swing",
+    "price_rule": "not seen in midpoint prices",
+    "many_looks": "could be a fluke among many",
+}
 SPAN_UNITS = {"m": "minute", "h": "hour", "d": "day"}
 
 
@@ -55,6 +71,11 @@ def interval(row: Row, name: str) -> str:
     return "no useful interval" if low <= least and high >= most else f"{figure(name, low)} to {figure(name, high)}"
 
 
+def likely_range(row: Row, name: str) -> str:
+    told = interval(row, name)
+    return "with too little data for a range" if told.startswith("no ") else f"95% range {told}"
+
+
 def estimate(row: Row, name: str) -> str:
     """For a table: +1.0 (−7.9 to +10.0)."""
     return NOTHING if row[name] is None else f"{figure(name, row[name])} ({interval(row, name)})"
@@ -64,6 +85,25 @@ def verdict(word: str, doubt: str | None = None) -> str:
     """Such as 'too high', or 'in doubt: one swing'."""
     told = "too few to tell" if word == "too_few_events" else f"{word}: {doubt}" if doubt else word
     return told.replace("_", " ")
+
+
+def reading(word: str, doubt: str | None = None) -> str:
+    """A verdict for a lay reader."""
+    return READINGS.get(doubt or word) or verdict(word)
+
+
+def plural(noun: str) -> str:
+    if re.search("[^aeiou]y$", noun):
+        return noun[:-1] + "ies"
+    return noun + ("es" if re.search("(s|x|z|ch|sh)$", noun) else "s")
+
+
+def sample(questions: int, events: int | None, noun: str) -> str:
+    """Such as '80 questions in 40 races'. Events go unsaid where each has one question and no name of its own."""
+    if events is None or noun == "question" or (events == questions and noun == "event"):
+        return counted(questions, "question")
+    told = f"{events:,} {noun if events == 1 else plural(noun)}"
+    return told if events == questions else f"{counted(questions, 'question')} in {told}"
 
 
 def named(name: str) -> str:
@@ -82,11 +122,20 @@ def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 1].rstrip() + "…"
 
 
+def segment_values(row: Row) -> dict[str, str]:
+    columns = [column.removeprefix("file_") for column in row["split"].split(" | ")]
+    return dict(zip(columns, row["segment"].split(" | ", len(columns) - 1), strict=False))
+
+
 def segment(row: Row) -> str:
     """Such as 'cycle 2018, side Democratic'."""
-    columns = [column.removeprefix("file_") for column in row["split"].split(" | ")]
-    values = row["segment"].split(" | ", len(columns) - 1)
-    return ", ".join(f"{column} {named(value)}" for column, value in zip(columns, values, strict=False))
+    return ", ".join(f"{column} {named(value)}" for column, value in segment_values(row).items())
+
+
+def years(row: Row) -> str:
+    if not row.get("first_date"):
+        return ""
+    return " to ".join(dict.fromkeys(str(row[end].year) for end in ("first_date", "last_date")))
 
 
 def day(when: date) -> str:
@@ -105,5 +154,12 @@ def when(label: str) -> str:
     anchor = Horizon.parse(label).anchor
     if anchor in ("given", "fixed"):
         return "as given" if anchor == "given" else f"at {label}"
+    if anchor == "life":
+        return f"{label} of the way through each question’s life"
     span = counted(int(label.removeprefix("open+").removeprefix("close-")[:-1]), SPAN_UNITS[label[-1]])
     return f"{span} " + {"scheduled": "ahead", "opened": "after opening", "closed": "before the close"}[anchor]
+
+
+def brief(label: str) -> str:
+    """A horizon where there is little room: '7 days', or else as the study spells it."""
+    return counted(int(label[:-1]), SPAN_UNITS[label[-1]]) if re.fullmatch(r"\d+[mhd]", label) else label

@@ -13,7 +13,8 @@ import pytest
 from support import Lab
 
 from oddsaudit.flows.overwrites import refuse_to_write_an_input
-from oddsaudit.report.exporting import choose_target, export_charts, export_table
+from oddsaudit.report.chart_files import export_charts
+from oddsaudit.report.exporting import choose_target, export_table
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.records import Manifest
 from oddsaudit.warehouse.connections import connect
@@ -115,9 +116,10 @@ def test_charts_stand_alone_and_stay_in_their_folder(study, tmp_path):
     assert {path.parent for path in files} == {folder}
     said = {path.name: " ".join(ElementTree.parse(path).getroot().itertext()) for path in files}
     assert len([name for name in said if name.startswith("reliability")]) == 3
-    for words in ("Reliability: <b>&", "Price of YES", "Resolved YES", "diagonal", ".chart .dot", results.version):
+    for words in ("<b>&", "The chance given", "How often it happened", "right prices would land", ".oa .band"):
         assert words in said["reliability-b.svg"]
-    assert "positive means that YES was priced too high" in said["bias.svg"]
+    assert "priced too high →" in said["bias.svg"]
+    assert "A square below" not in said["reliability-b.svg"]  # the caption
 
 
 @pytest.mark.parametrize(

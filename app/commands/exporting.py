@@ -60,7 +60,9 @@ def export(
     refuse_to_write_an_input(written, study, published.manifest(latest if published.holds(latest) else version))
     document: dict[str, object] = {"study": published.study, "version": version, "format": kind, "output": target}
     if what == exporting.CHARTS:
-        files = exporting.export_charts(database, outline_of(published.manifest(version)), version, target, kind)
+        from oddsaudit.report.chart_files import export_charts
+
+        files = export_charts(database, outline_of(published.manifest(version)), version, target, kind)
         terminal.say(f"Wrote {counted(len(files), 'chart')} of version {version} to {target}")
         terminal.finish(document | {"files": files})
     else:

@@ -1,0 +1,81 @@
+"""Whether the chances meant what they said: reliability, overconfidence, the slope and corrections."""
+
+from collections.abc import Iterator
+
+from oddsaudit.report import drawing, words
+from oddsaudit.report.audit import Audit, View, among, grouped
+from oddsaudit.report.blocks import Block, Columns, Gallery, Panel, Plot, folded, left_out, plot_row, ranged, tabulate
+from oddsaudit.warehouse.statistics.consistency import consistency_bands
+
+MOST_PANELS, MOST_DOTS, OPEN_ROWS = 12, 300, 10
+LEGEND = [
+    (drawing.symbol("plain"), "a group of similar forecasts"),
+    (drawing.symbol("diagonal"), "perfect"),
+    (drawing.symbol("band"), "where right prices would land 19 times in 20"),
+    (drawing.symbol("curve"), "best-fitting rising line"),
+]
+
+
+def paneled(audit: Audit) -> list[str]:
+    """The forecasters that get a panel: those that a finding names come first."""
+    room = min(MOST_PANELS, max(1, MOST_DOTS // (len(audit.study.bin_edges()) - 1)))
+    told = {row["forecaster"] for row in audit.findings} if audit.is_field else set()
+    return [audit.focus] if audit.focus else sorted(audit.forecasters, key=lambda name: name not in told)[:room]
+
+
+def reliability(audit: Audit, view: View) -> Iterator[Gallery]:
+    where = among("forecaster", paneled(audit))
+    bins = grouped(audit.rows("calibration", view, f"{where} AND n > 0"), "forecaster")
+    curves = grouped(audit.rows("reliability_curve", view, where), "forecaster")
+    panels = []
+    for row in audit.rows("bias", view):
+        if own := bins.get(who := row["forecaster"]):
+            trials = [one.get("effective_events") or one["events"] for one in own]
+            bands = consistency_bands([one["mean_p"] for one in own], trials)
+            drawn = drawing.reliability(own, bands, curves.get(who, []), audit.colour(who))
+            panels.append(Panel(audit.label(who), audit.sample(row), drawn, drawing.RELIABILITY_HEIGHT, audit.who(who)))
+    caption = (
+        "A square below the diagonal happened less often than forecast. Inside its grey bar, luck can explain that. "
+    )
+    if panels:
+        caption += left_out(len(paneled(audit)), len(audit.everyone), "calibration")
+        yield Gallery("reliability", "What was forecast, and what happened", panels, LEGEND, caption)
+
+
+def overconfidence(audit: Audit, view: View) -> Iterator[Plot]:
+    if rows := audit.rows("bias", view):
+        rows = sorted(rows, key=lambda row: -abs(row["overconfidence_pp"]) * audit.is_field)
+        drawn = [plot_row(audit, row, "overconfidence_pp", verdict="overconfidence_verdict") for row in rows]
+        caption = "The chance given to favourites, less how often they won, in percentage points."
+        yield Plot(
+            "overconfidence", "Confidence in favourites", drawn, ("too timid", "too sure"), caption, 0, OPEN_ROWS
+        )
+
+
+def slopes(audit: Audit, view: View) -> Iterator[Plot]:
+    if rows := [row for row in audit.rows("calibration_slope", view) if row["slope"] is not None]:
+        caption = (
+            "Right prices have a slope of 1. Under 1 they were too near 0% and 100%; over 1, too near 50%. "
+            "It is a logistic fit of outcomes on prices, which leaves out prices of 0% and 100%."
+        )
+        drawn = [plot_row(audit, row, "slope") for row in rows]
+        yield Plot("slope", "The calibration slope", drawn, ("too sure", "too timid"), caption, 1, OPEN_ROWS)
+
+
+def _corrections(audit: Audit, view: View) -> Iterator[Block]:
+    yield "A correction maps each price to a better one. It is learned from earlier questions and tested on later ones."
+    columns: Columns = {
+        "Method": "method",
+        "Result": lambda row: words.reading(row["verdict"], row["doubt"]),
+        "Later forecasts": "n",
+        "Error before": lambda row: words.number(row["brier_before"]),
+        "After": lambda row: words.number(row["brier_after"]),
+        "Change (95% range)": ranged("brier_diff"),
+    }
+    yield tabulate(audit, audit.rows("recalibration", view, "verdict != 'no_later_data'"), columns, "recalibration", 3)
+
+
+def calibration_blocks(audit: Audit, view: View) -> Iterator[Block]:
+    yield from reliability(audit, view)
+    yield from folded("Too sure, or too timid?", [*overconfidence(audit, view), *slopes(audit, view)])
+    yield from folded("Could the prices be corrected?", [*_corrections(audit, view)])

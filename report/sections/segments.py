@@ -1,0 +1,104 @@
+"""The figures within segments: by category, by period, or by any other column."""
+
+from collections.abc import Iterator
+
+from oddsaudit.report import drawing, words
+from oddsaudit.report.audit import Audit, View, among, grouped, names
+from oddsaudit.report.blocks import Block, Figure, Gallery, Panel, Plot, folded, left_out, plot_row
+from oddsaudit.report.words import Row
+from oddsaudit.schemas.units import PERIODS
+from oddsaudit.schemas.verdicts import DETECTED
+from oddsaudit.transforms.groups import BLANK
+
+ENDS = ("priced too low", "priced too high")
+MOST_SPLITS, MOST_ROWS, OPEN_ROWS = 6, 48, 12
+
+
+def rows_by_split(audit: Audit, view: View, table: str) -> dict[str, list[Row]]:
+    """Of a split with too many rows: the latest periods, or else the verdicts and the largest samples."""
+    if table not in audit.tables:
+        return {}
+
+    def read() -> dict[tuple[str, str], list[Row]]:
+        first = f"CASE WHEN {among('split', PERIODS)} THEN segment END DESC, {among('verdict', DETECTED)} DESC, n DESC"
+        rows = audit.query(
+            f"SELECT *, count(*) OVER own AS total, least(total, {MOST_ROWS}) AS kept FROM {table} "
+            f"WHERE {audit.at(audit.views)} AND {audit.of_cast(table)} "
+            "WINDOW own AS (PARTITION BY horizon, price_rule, split) "
+            f"QUALIFY row_number() OVER (own ORDER BY {first}, segment, {_names_in(table)}) <= {MOST_ROWS} "
+            f"ORDER BY split, segment, {_names_in(table)}"
+        )
+        return grouped(rows, "horizon", "price_rule")
+
+    return grouped(audit.once(table, read).get(view, []), "split")
+
+
+def _names_in(table: str) -> str:
+    return "comparison, forecaster_a, forecaster_b" if table.startswith("comparison") else "forecaster"
+
+
+def bias_rows(audit: Audit, view: View) -> dict[str, list[Row]]:
+    return rows_by_split(audit, view, "bias_by_segment")
+
+
+def _called(split: str) -> str:
+    return words.shortened(" and ".join(column.removeprefix("file_") for column in split.split(" | ")), 60)
+
+
+def _segment(row: Row) -> str:
+    return row["segment"].replace(" | ", ", ").replace(BLANK, "Not given")
+
+
+def _plot(audit: Audit, rows: list[Row], figure: str, title: str, ends: tuple[str, str], table: str) -> Plot:
+    """With one forecaster, a row for each segment; with more, a group."""
+    by, is_alone = _called(rows[0]["split"]), len(names(rows)) == 1
+    drawn = [
+        plot_row(
+            audit,
+            row,
+            figure,
+            _segment(row) if is_alone else "",
+            audit.label(row["forecaster"]) if is_alone else _segment(row),
+        )
+        for row in rows
+    ]
+    caption = left_out(rows[0]["kept"], rows[0]["total"], table)
+    name = f"{figure.removesuffix('_pp')} by {by}"
+    return Plot(name, f"{title} by {by}", drawn, ends, caption, int(figure == "slope"), OPEN_ROWS)
+
+
+def _drift(audit: Audit, rows: list[Row]) -> Gallery:
+    split, periods = rows[0]["split"], names(rows, "segment")
+    lines = {
+        who: [plot_row(audit, row, "bias_pp", row["segment"]) for row in own]
+        for who, own in grouped(rows, "forecaster").items()
+    }
+    points = [point for line in lines.values() for point in line]
+    scale, up = drawing.Scale.over(points, 0), "← too low · too high →"
+    panels = [
+        Panel(audit.label(who), "", drawing.trend([line], periods, scale, up, False), drawing.TREND_HEIGHT, line[0].who)
+        for who, line in lines.items()
+    ]
+    caption = left_out(rows[0]["kept"], rows[0]["total"], "bias_by_segment")
+    return Gallery(f"drift by {split}", f"The lean by {split}", panels, drawing.key_of(points, scale), caption)
+
+
+def _bias_figure(audit: Audit, rows: list[Row]) -> Figure:
+    if rows[0]["split"] in PERIODS and len(names(rows, "segment")) > 3 and not audit.is_field:
+        return _drift(audit, rows)
+    return _plot(audit, rows, "bias_pp", "The lean", ENDS, "bias_by_segment")
+
+
+def bias_by_segment(audit: Audit, view: View) -> Iterator[Figure]:
+    for rows in [*bias_rows(audit, view).values()][:MOST_SPLITS]:
+        yield _bias_figure(audit, rows)
+
+
+def segment_blocks(audit: Audit, view: View, told: str) -> Iterator[Block]:
+    """`told` is the split that the section on leans has shown."""
+    splits = {split: rows for split, rows in bias_rows(audit, view).items() if len(names(rows, "segment")) > 1}
+    for split, rows in [*splits.items()][:MOST_SPLITS]:
+        figures = [] if split == told else [_bias_figure(audit, rows)]
+        yield from folded(f"By {_called(split)}", figures)
+    if rest := [*splits][MOST_SPLITS:]:
+        yield f"The table “bias_by_segment” also has the splits by {words.listed([*map(_called, rest)], 20)}."
