@@ -22,6 +22,7 @@ from oddsaudit.transforms.prices import QUOTE_TYPE_OF_RULE
 from oddsaudit.transforms.questions import ID, QUOTES_TABLE, describe_questions, number_questions, resolve_questions
 from oddsaudit.transforms.spelling import one_spelling
 from oddsaudit.warehouse.chunks import rows_of_type
+from oddsaudit.warehouse.workers import thread_pool
 
 
 def ledger_of_forecasts(facts: Facts, study: Study, now: int) -> tuple[Ledger, Groups, list[Note]]:
@@ -35,9 +36,11 @@ def ledger_of_forecasts(facts: Facts, study: Study, now: int) -> tuple[Ledger, G
     questions, _ = with_items(resolve_questions(questions, claims, now), None)
 
     unnamed = [pl.lit(None, pl.Categorical).alias(name) for name in ("forecaster", "label") if name not in quotes]
-    plan = make_plan(study, questions, quotes.with_columns(*unnamed, last_time="time"))
-    groups = group_questions(questions, study)
-    ledger, too_good = mark_prices_that_are_results(build_ledger(study, plan, _picks(plan, study), now), study)
+    with thread_pool() as pool:
+        grouping = pool.submit(group_questions, questions, study)
+        plan = make_plan(study, questions, quotes.with_columns(*unnamed, last_time="time"))
+        ledger, too_good = mark_prices_that_are_results(build_ledger(study, plan, _picks(plan, study), now), study)
+        groups = grouping.result()
     ledger = replace(ledger, questions=with_numbers(questions, study))
     return ledger, groups, [*rule_notes(ledger, study, overridden), *doubts, *too_good, *groups.notes(study)]
 

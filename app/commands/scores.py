@@ -10,8 +10,8 @@ from oddsaudit.flows.results import Results
 from oddsaudit.report import words
 from oddsaudit.schemas.units import SIGN_CONVENTION
 
-# A cut has as many of these as its run, and a tournament more than anyone reads as JSON.
-LEFT_OUT = ("ledger", "pairs", "reliability_curve", "recalibration_map", "comparison_calibration")
+# These have more rows than anyone reads as JSON.
+LEFT_OUT = ("ledger", "pairs", "questions", "reliability_curve", "recalibration_map", "comparison_calibration")
 
 
 def show_scores(results: Results, as_json: bool) -> None:
