@@ -8,7 +8,8 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from oddsaudit.flows.studies import study_keys, values_of
+from oddsaudit.flows.studies import study_keys
+from oddsaudit.flows.study_text import values_of
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.records import Manifest
 from oddsaudit.schemas.study import parse_toml

@@ -1,6 +1,5 @@
 """Finding and reading a study file."""
 
-import json
 import os
 import re
 from contextlib import suppress
@@ -9,16 +8,18 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from oddsaudit.schemas.addresses import HIDDEN_PATH, USER, host_and_file, without_credentials, without_paths
+from oddsaudit.flows.study_text import values_of, without_secrets
+from oddsaudit.schemas.addresses import HIDDEN_PATH, host_and_file, without_credentials
+from oddsaudit.schemas.environment import VARIABLE, expand, has_variable
 from oddsaudit.schemas.errors import AuditError, nearest
 from oddsaudit.schemas.records import Manifest
 from oddsaudit.schemas.study import STUDY_NAME, Study, parse_toml
+from oddsaudit.sources.buckets import bucket_path, is_in_a_bucket
 from oddsaudit.sources.registry import validate_study
+from oddsaudit.warehouse.raw import called
 
 CONFIGS = Path(str(files("oddsaudit.configs")))
 LARGEST_STUDY = 4 << 20
-# Under these, a key such as `url` is a column's name.
-USERS_OWN_KEYS = ("overrides", "exclusions", "controls", "wide", "sides", "outcomes")
 
 
 @dataclass(frozen=True)
@@ -48,15 +49,21 @@ def load_study(name: str | os.PathLike[str]) -> StudyFile:
         keys["calendar"] = load_calendar(keys["calendar"], folder)
     study = validate_study(keys, str(path))
     _refuse_reading_hidden_paths(study)
-    return StudyFile(study, _without_secrets(text, keys), folder)
+    for place in (place for key in ("path", "questions", "publish_to") for place in values_of(keys, key)):
+        if is_in_a_bucket(place):  # before keys that were written into it could be stored
+            bucket_path(re.sub(VARIABLE, "name", place), place)
+    return StudyFile(study, without_secrets(text, keys), folder)
 
 
 def load_calendar(name: str, folder: Path) -> dict[str, Any]:
     """A shipped calendar by its name, or a user's by its path."""
     calendars = shipped("calendars")
-    if not (path := calendars.get(name, folder / name)).is_file():
-        raise AuditError(f"calendar: there is no file {path}, and no such calendar. {nearest(name, calendars)}")
-    return parse_toml(_read(path), str(path))
+    path = calendars.get(name) or folder / expand(name)
+    shown = name if has_variable(name) else str(path)
+    with called(path, shown):
+        if not path.is_file():
+            raise AuditError(f"calendar: there is no file {shown}, and no such calendar. {nearest(name, calendars)}")
+        return parse_toml(_read(path, shown), shown)
 
 
 def study_keys(path: Path) -> dict[str, Any]:
@@ -85,7 +92,7 @@ def keep_of(name: str, manifest: Manifest) -> int | None:
 def study_of(manifest: Manifest) -> Study:
     """The study as it was when a version was built."""
     origin = f"the study of version {manifest.version}"
-    return validate_study(parse_toml(manifest.study_text, origin) | {"calendar": manifest.calendar}, origin)
+    return validate_study(_stored_keys(manifest, origin), origin)
 
 
 def outline_of(manifest: Manifest) -> Study:
@@ -93,7 +100,7 @@ def outline_of(manifest: Manifest) -> Study:
     with suppress(AuditError):
         return study_of(manifest)
     origin = f"the study of version {manifest.version}"
-    keys: dict[str, Any] = parse_toml(manifest.study_text, origin) | {"calendar": manifest.calendar}
+    keys = _stored_keys(manifest, origin)
     sources = [{"name": source["name"], "path": "unread"} for source in keys["sources"]]
     kept: dict[str, Any] = {"name": manifest.study, "sources": sources}
     for whole, part in [*zip(keys.pop("sources"), sources, strict=True), (keys, kept)]:
@@ -108,13 +115,19 @@ def outline_of(manifest: Manifest) -> Study:
     return validate_study(kept, origin)
 
 
-def _read(path: Path) -> str:
+def _stored_keys(manifest: Manifest, origin: str) -> dict[str, Any]:
+    """The stored text has only stand-ins for `notify`."""
+    return parse_toml(manifest.study_text, origin) | {"calendar": manifest.calendar, "notify": []}
+
+
+def _read(path: Path, shown: str | None = None) -> str:
+    name = shown or path
     if path.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet") or path.stat().st_size > LARGEST_STUDY:
-        raise AuditError(f"{path} is not a study: that is a TOML file of up to 4 MiB. Try `oddsaudit init {path}`.")
+        raise AuditError(f"{name} is not a study: that is a TOML file of up to 4 MiB. Try `oddsaudit init {name}`.")
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeError:
-        raise AuditError(f"{path} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
+        raise AuditError(f"{name} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
 
 
 def _refuse_reading_hidden_paths(study: Study) -> None:
@@ -133,38 +146,3 @@ def _refuse_reading_hidden_paths(study: Study) -> None:
                     f"secret, so `filename` has only the host and the file, as in {min(hidden, default='')}. "
                     "Give each URL a source of its own, or download the files and name them in `path`."
                 )
-
-
-def _without_secrets(text: str, keys: dict[str, Any]) -> str:
-    """A study's text, fit to publish. A link in a reason or a credit stays whole; one that is fetched does not."""
-    text = re.sub(r"(?m)^.*#.*$", _without_secrets_in_comment, text)
-    public = {url: without_credentials(url) for url in values_of(keys, "base_url")}
-    public |= {url: host_and_file(url) for url in values_of(keys, "url")}
-
-    def unescaped(string: re.Match[str]) -> str:
-        with suppress(AuditError):
-            if (url := parse_toml(f"url = {string[0]}", "")["url"]) in public:
-                return json.dumps(public[url], ensure_ascii=False)
-        return string[0]
-
-    # A URL that is spelled with escapes, or over several lines, is not in the text as it is fetched.
-    text = re.sub(r'"""[\s\\]*http[^"]*"""|"http[^"\n]*"', unescaped, text)
-    if public:
-        longest_first = "|".join(map(re.escape, sorted(public, key=len, reverse=True)))
-        text = re.sub(longest_first, lambda url: public[url[0]], text)
-    return re.sub(USER, r"\1", text)
-
-
-def _without_secrets_in_comment(line: re.Match[str]) -> str:
-    code = re.match(r"""(?:"(?:\\.|[^"\\])*"|'[^']*'|[^#"'])*(?=#)""", line[0])
-    return code[0] + without_paths(line[0][code.end() :]) if code else line[0]
-
-
-def values_of(value: Any, wanted: str, key: str = "") -> list[str]:
-    """The texts under a key, at any depth of a study's TOML."""
-    if isinstance(value, dict):
-        own = {name: item for name, item in value.items() if name not in USERS_OWN_KEYS}
-        return [text for name, item in own.items() for text in values_of(item, wanted, name)]
-    if isinstance(value, list):
-        return [text for item in value for text in values_of(item, wanted, key)]
-    return [value] if isinstance(value, str) and key == wanted else []

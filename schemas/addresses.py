@@ -3,6 +3,8 @@
 import hashlib
 import re
 
+from oddsaudit.schemas.environment import VARIABLE
+
 USER = r"""(?i)(https?://)[^/\s"]*@"""
 FILE_NAME = r"[^;]+\.[A-Za-z][A-Za-z0-9]{0,7}"
 HIDDEN_PATH = r"/~[0-9a-f]{12}"
@@ -24,13 +26,15 @@ def host_and_file(url: str) -> str:
     A shared link's secret is in its path, so a hash stands for the folders, and keeps two files of one name apart.
     A last part with no suffix may be the secret itself, and goes into the hash too.
     """
-    scheme, _, rest = re.split("[?#]", re.sub(USER, r"\1", url))[0].partition("://")
+    place = re.split("[?#]", re.sub(USER, r"\1", url))[0]
+    # A variable at the start holds the scheme, and stands for the host.
+    scheme, mark, rest = ("", "", place) if re.match(VARIABLE, place) else place.partition("://")
     host, slash, path = rest.partition("/")
     folders, _, name = (slash + path).rpartition("/")
     hidden, file = (folders, f"/{name}") if re.fullmatch(FILE_NAME, name) else (slash + path, "")
     if hidden.strip("/") and not re.fullmatch(HIDDEN_PATH, hidden):
         hidden = f"/~{short_hash(hidden)}"
-    return f"{scheme}://{host}{hidden}{file}"
+    return f"{scheme}{mark}{host}{hidden}{file}"
 
 
 def without_paths(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import re
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -9,10 +10,13 @@ from functools import cached_property
 from pathlib import Path
 
 from oddsaudit.schemas.addresses import host_and_file, short_hash, without_credentials
+from oddsaudit.schemas.environment import expand, has_variable
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.fetch_errors import NotFoundError
 from oddsaudit.schemas.records import Receipt
 from oddsaudit.schemas.sources import Download
+from oddsaudit.sources.patterns import with_suffix_of
+from oddsaudit.sources.private import real_address
 from oddsaudit.sources.tables.formats.files import limited, unpacked_limit
 from oddsaudit.warehouse import raw
 from oddsaudit.warehouse.workspace import Workspace
@@ -59,7 +63,10 @@ def _query_mark(download: Download) -> str:
 
 
 def _request_of(download: Download) -> str:
-    return host_and_file(download.url) + _query_mark(download)
+    shown = host_and_file(download.url)
+    if has_variable(download.url):
+        shown = with_suffix_of(shown, host_and_file(expand(download.url)))
+    return shown + _query_mark(download)
 
 
 class Downloader:
@@ -72,18 +79,21 @@ class Downloader:
 
     def archived(self, download: Download) -> Receipt | None:
         """The newest copy in the archive."""
-        request = _request_of(download)
-        with_path = without_credentials(download.url) + _query_mark(download)  # as release 0.1.0 filed it
+        shown, mark = host_and_file(download.url), _query_mark(download)
+        with_path = without_credentials(download.url) + mark  # as release 0.1.0 filed it
+        # A variable may have held the file's suffix, and need not be set now.
+        request = re.compile(re.escape(shown) + r"(\.\w+){0,2}" * has_variable(download.url) + re.escape(mark))
         for receipt in reversed(self.receipts):
-            is_it = receipt.request in (request, with_path) and download.sha256 in (None, receipt.sha256)
+            is_it = receipt.request == with_path or request.fullmatch(receipt.request)
+            is_it = is_it and download.sha256 in (None, receipt.sha256)
             if is_it and raw.blob_path(self.workspace, receipt.sha256).exists():
-                return receipt.model_copy(update={"request": request})
+                return receipt.model_copy(update={"request": shown + mark}) if receipt.request == with_path else receipt
         return None
 
     def get(self, download: Download, source: str) -> Receipt:
-        request, pin = _request_of(download), download.sha256
-        if (pin or self.offline) and (receipt := self.archived(download)):
+        if ((pin := download.sha256) or self.offline) and (receipt := self.archived(download)):
             return receipt
+        request = _request_of(download)
         if pin and (pieces := self.mirror.find(pin, request.rpartition("/")[2])):
             receipt = raw.store(self.workspace, pieces, source, request)
         elif self.offline or (pin and self.mirror.folders):
@@ -96,7 +106,8 @@ class Downloader:
             from oddsaudit.sources.web import download_file
 
             try:
-                receipt = download_file(download.url, lambda body: raw.store(self.workspace, body, source, request))
+                with real_address(download.url, host_and_file(download.url)) as url:
+                    receipt = download_file(url, lambda body: raw.store(self.workspace, body, source, request))
             except NotFoundError as error:
                 # For a file that was never there, this is a mistake in the study and no outage.
                 raise error if self.archived(download) else AuditError(str(error)) from None

@@ -4,7 +4,8 @@ import hashlib
 import json
 import time
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -63,6 +64,12 @@ def store(workspace: Workspace, chunks: Iterable[bytes], source: str, request: s
     return Receipt(source=source, request=request, time=datetime.now(UTC), sha256=digest.hexdigest(), size=size)
 
 
+class File(NamedTuple):
+    path: Path
+    source: str
+    request: str  # the path, unless that holds the value of a variable
+
+
 class FileRead(NamedTuple):
     receipt: Receipt
     stamp: list[int] | None  # None where the file was too freshly written to be trusted by its times
@@ -73,14 +80,27 @@ def _stamp(path: Path) -> list[int]:
     return [status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns]
 
 
-def archive_file(workspace: Workspace, job: tuple[Path, str]) -> FileRead:
+@contextmanager
+def called(path: Path, name: str) -> Iterator[None]:
+    """The system's errors about a file give it the name that may be shown."""
+    try:
+        yield
+    except OSError as error:
+        if str(error.filename) == str(path):
+            error.filename = name
+        raise
+
+
+def archive_file(workspace: Workspace, job: File) -> FileRead:
     """Archive a user's file for a source."""
-    path, source = job
-    started, before = time.time_ns(), _stamp(path)
-    with path.open("rb") as file:
-        receipt = store(workspace, iter(lambda: file.read(CHUNK), b""), source, str(path))
-    if _stamp(path) != before:
-        raise AuditError(f"{path} changed while it was being read. Let whatever writes it finish, then run again.")
+    path, source, request = job
+    with called(path, request):
+        started, before = time.time_ns(), _stamp(path)
+        with path.open("rb") as file:
+            receipt = store(workspace, iter(lambda: file.read(CHUNK), b""), source, request)
+        after = _stamp(path)
+    if after != before:
+        raise AuditError(f"{request} changed while it was being read. Let whatever writes it finish, then run again.")
     *_, modified, changed = before
     settled = started > modified + MODIFIED_TICK_NS and started > changed + CHANGED_TICK_NS
     return FileRead(receipt, before if settled else None)
@@ -94,10 +114,12 @@ class KnownFiles:
         known = json.loads(workspace.read_cached(self.path) or b"{}")
         self.reads = {name: FileRead(Receipt(**receipt), stamp) for name, (receipt, stamp) in known.items()}
 
-    def receipt(self, path: Path) -> Receipt | None:
-        read = self.reads.get(str(path))
-        unchanged = read and read.stamp == _stamp(path) and blob_path(self.workspace, read.receipt.sha256).exists()
-        return read.receipt if read and unchanged else None
+    def receipt(self, file: File) -> Receipt | None:
+        if (read := self.reads.get(file.request)) is None:
+            return None
+        with called(file.path, file.request):
+            is_unchanged = read.stamp == _stamp(file.path)
+        return read.receipt if is_unchanged and blob_path(self.workspace, read.receipt.sha256).exists() else None
 
     def remember(self, reads: Sequence[FileRead]) -> None:
         if reads:
