@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 FILE_KEYS = ("path", "url")
 LIVE_KEYS = ("base_url", "rate")
 LABEL_KEYS = ("category", "series", "tag", "ids")
-NARROWING_KEYS = (*LABEL_KEYS, "since", "until")
+NARROWING_KEYS = (*LABEL_KEYS, "since", "until", "sample")
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ import tenacity
 from oddsaudit.schemas.addresses import host_and_file, without_credentials, without_paths
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.fetch_errors import FetchError, NotFoundError, RefusedError, TransientError
+from oddsaudit.sources.pace import Pace, pace_of
 from oddsaudit.warehouse.raw import CHUNK
 
 Kept = TypeVar("Kept")
@@ -45,14 +46,12 @@ logging.getLogger("httpcore.http11").addFilter(lambda _: not _is_downloading.get
 
 
 class Client:
-    """Requests to one site. Threads share its rate, and all of them hold back when the site asks one to."""
+    """Requests to one site. Threads share its pace, and all of them hold back when the site asks one to."""
 
-    def __init__(self, rate: float | None = None, accept: str = "*/*") -> None:
+    def __init__(self, pace: Pace | None = None, accept: str = "*/*") -> None:
         headers = {"User-Agent": f"oddsaudit/{version('oddsaudit')}", "Accept": accept, "Accept-Encoding": "gzip"}
         self._http = httpx.Client(headers=headers, timeout=TIMEOUT)
-        self._gap = 1 / rate if rate else 0.0
-        self._next_turn = self._paused_until = 0.0
-        self._turns, self._closed = threading.Lock(), threading.Event()
+        self.pace, self._closed = pace or Pace(), threading.Event()
 
     def stop(self) -> None:
         """Wake and fail every thread that is waiting for its turn."""
@@ -62,8 +61,11 @@ class Client:
         self.stop()
         self._http.close()
 
-    def get(self, url: str, keep: Callable[[Iterator[bytes]], Kept], limit: int) -> Kept:
-        """Hand a URL's body to `keep`, afresh on each try. `keep` may raise TransientError to ask for another."""
+    def get(self, url: str, keep: Callable[[Iterator[bytes]], Kept], limit: int, posted: object = None) -> Kept:
+        """Hand a URL's body to `keep`, afresh on each try. `keep` may raise TransientError to ask for another.
+
+        A query that is too long for an address is `posted`, as JSON.
+        """
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(TransientError),
             wait=tenacity.wait_exponential(FIRST_WAIT) + tenacity.wait_random(0, FIRST_WAIT / 2),
@@ -73,7 +75,7 @@ class Client:
         )
         place = host_and_file(url) if _is_downloading.get() else without_credentials(url)
         try:
-            return cast(Kept, retrying(self._attempt, url, keep, limit))
+            return cast(Kept, retrying(self._attempt, url, keep, limit, posted))
         except TransientError as error:
             raise FetchError(f"{place} {error}, in {ATTEMPTS} tries. Try again later.") from None
         except FetchError as error:
@@ -81,15 +83,16 @@ class Client:
         except (httpx.InvalidURL, httpx.UnsupportedProtocol, UnicodeError):
             raise AuditError(f"{place} is not a valid address, or redirects to one that is not.") from None
 
-    def _attempt(self, url: str, keep: Callable[[Iterator[bytes]], Kept], limit: int) -> Kept:
-        request = self._http.build_request("GET", url)
+    def _attempt(self, url: str, keep: Callable[[Iterator[bytes]], Kept], limit: int, posted: object) -> Kept:
+        request = self._http.build_request("GET" if posted is None else "POST", url, json=posted)
         try:
             # Followed here, as httpx would read a redirect's own body with no limit.
             for _ in range(MOST_REDIRECTS + 1):
-                self._wait_for_turn()
+                sent_at = self.pace.wait_for_turn(self._sleep)
                 with closing(self._http.send(request, stream=True)) as response:
                     if response.next_request is None:
-                        self._check_status(response)
+                        self._check_status(response, sent_at)
+                        self.pace.answered()
                         return keep(_body(response, limit))
                     request = response.next_request
         except httpx.UnsupportedProtocol:
@@ -99,12 +102,14 @@ class Client:
             raise TransientError(f"could not be fetched ({cause})") from None
         raise FetchError(f"redirects more than {MOST_REDIRECTS} times. Check the address.")
 
-    def _check_status(self, response: httpx.Response) -> None:
+    def _check_status(self, response: httpx.Response, sent_at: float) -> None:
         status = response.status_code
         if status in (408, 429) or status >= 500:
             if (wait := _seconds(response.headers.get("Retry-After", ""))) > LONGEST_WAIT:
                 raise RefusedError(f"answered {status}, and asks to wait over {LONGEST_WAIT:g} s. Try again later.")
-            self._paused_until = max(self._paused_until, time.monotonic() + wait)
+            self.pace.pause(wait)
+            if status == 429:
+                self.pace.throttled(sent_at)
             raise TransientError(f"answered {status}")
         if status in (401, 403, 451):
             raise RefusedError(
@@ -113,13 +118,6 @@ class Client:
             )
         if status != 200:
             raise (NotFoundError if status in (404, 410) else FetchError)(f"answered {status}. Check the address.")
-
-    def _wait_for_turn(self) -> None:
-        with self._turns:
-            while (wait := max(self._next_turn, self._paused_until) - time.monotonic()) > 0:
-                self._sleep(wait)
-            self._sleep(0)
-            self._next_turn = time.monotonic() + self._gap
 
     def _sleep(self, seconds: float) -> None:
         if self._closed.wait(seconds):
@@ -175,7 +173,7 @@ def _gunzipped(pieces: Iterator[bytes]) -> Iterator[bytes]:
 def download_file(url: str, keep: Callable[[Iterator[bytes]], Kept]) -> Kept:
     before = _is_downloading.set(True)
     try:
-        with closing(Client()) as client:
+        with closing(Client(pace_of(url))) as client:
             return client.get(url, keep, LARGEST_DOWNLOAD)
     finally:
         _is_downloading.reset(before)

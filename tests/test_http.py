@@ -1,20 +1,23 @@
 import base64
 import gzip
 import hashlib
+import json
 import logging
 from contextlib import closing, contextmanager
 from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler
+from itertools import pairwise
 from types import SimpleNamespace
 
 import pytest
 from support import http_server, one
+from venue_servers import PredictIt
 from venue_support import notes, preview, quick_retries  # noqa: F401
 
 from oddsaudit.flows.studies import load_study
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.fetch_errors import FetchError, RefusedError
-from oddsaudit.sources import web
+from oddsaudit.sources import pace, web
 from oddsaudit.warehouse import raw
 from oddsaudit.warehouse.workspace import Workspace
 
@@ -55,7 +58,8 @@ def fetched(url, limit=1 << 20):
 def clock(monkeypatch):
     """A clock that moves only when the client sleeps."""
     clock = SimpleNamespace(now=0.0)
-    monkeypatch.setattr(web, "time", SimpleNamespace(monotonic=lambda: clock.now, time=lambda: 1e9 + clock.now))
+    for module in (web, pace):
+        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock.now, time=lambda: 1e9 + clock.now))
     monkeypatch.setattr(web.Client, "_sleep", lambda _, seconds: setattr(clock, "now", clock.now + seconds))
     return clock
 
@@ -86,10 +90,42 @@ def test_retry_after_is_obeyed(clock, wait):
 
 
 def test_requests_keep_to_the_rate(clock):
-    with scripted((200, {}, b"ok")) as (url, _), closing(web.Client(rate=2)) as client:
+    with scripted((200, {}, b"ok")) as (url, _), closing(web.Client(pace.pace_of(url, 2))) as client:
         for _ in range(5):
             client.get(url, b"".join, 99)
     assert clock.now == 2
+
+
+def test_a_429_with_no_advice_slows_every_client_of_the_host(clock):
+    with (
+        scripted((429, {}, b""), (200, {}, b"ok")) as (url, _),
+        closing(web.Client(pace.pace_of(url, 100))) as one,
+        closing(web.Client(pace.pace_of(url))) as other,
+    ):
+        one.get(url, b"".join, 99)
+        paused = clock.now
+        for _ in range(5):
+            other.get(url, b"".join, 99)
+    assert paused == pytest.approx(1) and clock.now - paused > 0.9
+
+
+def test_fault_29_predictits_feed_and_downloads_share_a_pace_and_wait_a_minute(clock, lab):
+    chart = b"ContractName,Date,CloseSharePrice,TradeVolume\nA,2/28/2024 12:00:00 AM,$0.40,5\n"
+    contracts = [{"id": 1, "lastTradePrice": 0.5}]
+    feed = json.dumps({"markets": [{"id": 1, "timeStamp": "2024-02-28T12:00:00", "contracts": contracts}]}).encode()
+    with PredictIt() as venue:
+        times = []
+
+        def answer(request):
+            times.append(clock.now)
+            return 429 if len(times) == 3 else chart if "Chart" in request.path else feed
+
+        venue.fault = answer
+        urls = [f"{venue.url}/Resource/DownloadMarketChartData?marketid={id}" for id in range(5)]
+        poll = f'[[sources]]\nname = "poll"\nkind = "predictit"\nbase_url = "{venue.url}"'
+        assert not preview(lab, f'kind = "predictit"\nurl = {urls}', tail=poll).failed_sources
+    gaps = [round(later - earlier, 6) for earlier, later in pairwise(times)]
+    assert len(times) == 7 and min(gaps) >= 15 and gaps[2] >= 60
 
 
 @pytest.mark.parametrize(

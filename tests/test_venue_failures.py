@@ -11,7 +11,7 @@ from venue_support import lake, ledger, notes, preview, quick_retries, whole_led
 
 import oddsaudit
 from oddsaudit.schemas.errors import AuditError
-from oddsaudit.sources import web
+from oddsaudit.sources import pace, web
 from oddsaudit.sources.manifold import fetching as manifold
 from oddsaudit.sources.venues import feed
 
@@ -51,6 +51,7 @@ def is_prices(request):
 @pytest.mark.parametrize("kind", [Manifold, Kalshi, Polymarket, PredictIt])
 def test_injected_faults_leave_the_same_lake(tmp_path, kind, monkeypatch):
     monkeypatch.setattr(manifold, "LARGEST_PAGE", 3)
+    monkeypatch.setattr(pace, "THROTTLED_PAUSE", 0.0001)
     tries, lakes = {}, []
 
     def fault(request):

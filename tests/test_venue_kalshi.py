@@ -46,8 +46,7 @@ def test_both_tiers_are_merged_and_only_the_horizons_windows_are_fetched(lab, ve
     }
     assert sorted((request.path, request.one("end_ts")) for request in venue.asked("candlesticks")) == [
         ("/historical/markets/S-1-A/candlesticks", f"{seconds('2023-05-31'):.0f}"),
-        ("/series/S/markets/S-2-A/candlesticks", f"{seconds('2024-02-29'):.0f}"),
-        ("/series/S/markets/S-2-B/candlesticks", f"{seconds('2024-02-29'):.0f}"),
+        ("/markets/candlesticks", f"{seconds('2024-02-29'):.0f}"),
     ]
     assert {request.status for request in venue.requests} == {200}
     assert "unknown age" not in notes(results, "unchecked")

@@ -8,6 +8,8 @@ from venue_support import ledger, notes, preview, quick_retries, whole_ledger  #
 
 from oddsaudit.schemas.errors import AuditError
 
+FINELY = 'max_age = "23h"'
+
 
 @pytest.fixture
 def venue():
@@ -19,7 +21,7 @@ def test_a_bucket_counts_from_its_end(lab, venue):
     venue.add("1", prices={"2024-02-28T23:40": 0.6, "2024-02-29T00:10": 0.9}, paid=1)
     venue.add("2", paid=1, outcomes='["No", "Yes"]')
     venue.quote("2", {"2024-02-28T20:00": 0.25}, place=1)
-    assert by_question(ledger(lab, venue.keys), "p", "quoted_at", "y") == {
+    assert by_question(ledger(lab, venue.keys + FINELY), "p", "quoted_at", "y") == {
         "1": (0.6, at("2024-02-29T00:00"), 1),
         "2": (0.25, at("2024-02-28T20:30"), 0),
     }
@@ -53,7 +55,7 @@ def test_the_recorded_history(lab, venue, shared):
     body = (shared / "venues" / "polymarket" / "data-v2" / "data_prices_history.json").read_bytes()
     venue.add("1", 1794114900 + DAY + 299, paid=1)
     venue.fault = lambda request: body if "history" in request.path else None
-    assert one(ledger(lab, venue.keys))["p"] == 0.49
+    assert one(ledger(lab, venue.keys + FINELY))["p"] == 0.49
 
 
 @pytest.mark.parametrize("grain, said", [(10_800, "3-hour"), (43_200, "12-hour"), (None, "12-hour")])
@@ -61,12 +63,12 @@ def test_fault_3_an_empty_history_is_tried_coarser_and_counted(lab, venue, grain
     venue.finest_grain = grain
     venue.add("1", prices={"2024-02-28T10:00": 0.4, "2024-02-28T13:00": 0.6}, paid=1)
     venue.add("2", paid=0)
-    results = preview(lab, venue.keys)
+    results = preview(lab, venue.keys + FINELY)
     assert by_question(results.sample, "p", "status") == {"1": (0.6, "scored"), "2": (None, "no_quote")}
     assert f"for 1 of its markets, some prices came in {said}" in notes(results)
     assert "for 1 of its markets, the history up to a cutoff was empty" in notes(results)
     venue.requests.clear()
-    assert notes(preview(lab, venue.keys)) == notes(results)
+    assert notes(preview(lab, venue.keys + FINELY)) == notes(results)
     assert venue.asked("history") == []
 
 

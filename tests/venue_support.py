@@ -47,3 +47,15 @@ def lake(lab, **fetching):
         quotes.append(chunk.read().with_columns(question=catalog.ids["question"].gather(owners)))
     rows = pl.concat(quotes, how="diagonal").drop("file", "line", strict=False)
     return catalog, rows.sort(rows.columns)
+
+
+def fetch(lab, keys, top='horizons = ["1d"]'):
+    """Only the fetching and ingesting of a run. Returns the source's symptoms."""
+    lab.study(top=top, source=keys, path=None)
+    request = run_request(str(lab.study_path), str(lab.workspace))
+    steps = Steps(request.workspace, request.file.study, Workers())
+    with request.workspace.writing(), request.fetchers(steps.workers) as fetchers:
+        fetch_sources(fetchers, steps)
+        ingest_sources(fetchers, steps)
+        assert not fetchers.failures
+        return fetchers.all[0].symptoms

@@ -20,8 +20,8 @@ class ToySource(Source):
 
 class ToyPolls(LiveFetcher):
     def __init__(self, study, source, fetching):
-        super().__init__(study, source, fetching, rate=100)
-        self.address = url(source.base_url, f"/{source.board}")
+        super().__init__(study, source, fetching, "https://toy.example", rate=100)
+        self.address = url(self.feed.base, f"/{source.board}")
 
     def ask(self):
         self.feed.get(self.address, lacks_list, now())

@@ -2,24 +2,24 @@
 
 from functools import partial
 from typing import Any, ClassVar, Literal
-from urllib.parse import parse_qs, quote, urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 import polars as pl
 
 from oddsaudit.schemas.errors import AuditError
-from oddsaudit.schemas.fetch_errors import NotFoundError
 from oddsaudit.schemas.horizons import span
 from oddsaudit.schemas.records import Note
 from oddsaudit.schemas.sources import Source
 from oddsaudit.schemas.study import Study
-from oddsaudit.schemas.units import ALWAYS, DAY, MINUTE
+from oddsaudit.schemas.units import ALWAYS, DAY
 from oddsaudit.sources.kalshi import parsing
+from oddsaudit.sources.kalshi.candles import Candles
 from oddsaudit.sources.kalshi.doubts import missed_elections, schedule_doubts
 from oddsaudit.sources.kalshi.parsing import OF_SERIES, events_in
 from oddsaudit.sources.kalshi.schedule import Basis
-from oddsaudit.sources.venues.connector import Connector, Filters, Listed, Prices, Window, in_groups, number
+from oddsaudit.sources.venues.connector import Connector, Filters, Listed, in_groups
 from oddsaudit.sources.venues.doubts import Doubts
-from oddsaudit.sources.venues.feed import Response, lacks_list, objects, url
+from oddsaudit.sources.venues.feed import Feed, lacks_list, url
 from oddsaudit.sources.venues.fields import iso_time
 from oddsaudit.sources.venues.listings import IS_QUESTION, is_url_safe
 from oddsaudit.sources.venues.responses import Parser
@@ -27,31 +27,38 @@ from oddsaudit.transforms.times import SECOND
 from oddsaudit.transforms.withholding import Withheld
 
 LARGEST_PAGE, EVENTS_A_PAGE, TICKERS_A_REQUEST = 1000, 200, 100
-FIRST_CANDLES, MOST_CANDLES = 48, 4900  # the venue refuses a span of over 5,000 periods
+PAGES_A_DAY = 76  # of the markets that settle on the whole exchange
 LIVE, HISTORICAL = "/markets", "/historical/markets"
+NO_COMBOS: Filters = {"mve_filter": "exclude"}
 
 
 class KalshiSource(Source):
     candles: Literal["1m", "1h", "1d"] = "1h"
 
 
-class Kalshi(Connector):
+class Kalshi(Candles, Connector):
     source: KalshiSource
     PARSER: ClassVar[Parser] = parsing
     ID_FIELDS = ("ticker", "event_ticker")
-    ADDRESS, RATE = "https://external-api.kalshi.com/trade-api/v2", 8.0
-    moved_before = 0  # markets that settled earlier are in the historical tier
+    ADDRESS, RATE = "https://external-api.kalshi.com/trade-api/v2", 4.0
+    NEEDED_FIELDS = ("status", "result")
+
+    def __init__(self, feed: Feed) -> None:
+        super().__init__(feed)
+        self.period = span(self.source.candles) // SECOND
 
     def list_markets(self, earlier: list[Listed]) -> bool:
         self.page(url(self.base, "/series"), partial(lacks_list, key="series"))
-        wanted = _by_ticker(self._open_ids()) if self.source.ids else self._narrowings(ALWAYS)
+        wanted = _by_ticker(sorted(set(self.source.ids))) if self.source.ids else self._narrowings(ALWAYS)
         # A series that has joined the category or tag since the last listing has a past that was never read.
         known = self._narrowings(earlier[-1].ended) if earlier and not self.source.ids else []
         unread = [narrowing for narrowing in wanted if narrowing not in known]
-        live = unread + [narrowing | part for part in (self._news(earlier) if known else []) for narrowing in known]
 
+        self.feed.expect(2 * len(unread))
         # Live first: a market that moves meanwhile is then seen twice, rather than not at all.
-        self.feed.each("listing", partial(self._markets, LIVE), live)
+        self.feed.each("listing", partial(self._markets, LIVE), unread)
+        if known:
+            self._read_news(earlier, known)
         self._read_cutoff()
         historical = wanted if known and self.moved_before > earlier[-1].began - DAY else unread
         self.feed.each("listing the historical tier", partial(self._markets, HISTORICAL), historical)
@@ -60,38 +67,44 @@ class Kalshi(Connector):
         self.feed.each("events", self._events, in_groups(self._events_to_read(), TICKERS_A_REQUEST))
         return not known
 
-    def _news(self, earlier: list[Listed]) -> list[Filters]:
-        """A market can open and stop trading between two runs, and is then neither open nor settled."""
-        return [
-            {"status": "open"},
-            {"min_created_ts": self.watermark(earlier, "opened", DAY) // SECOND},
-            {"status": "settled", "min_settled_ts": self.watermark(earlier, "resolved_at", DAY) // SECOND},
-        ]
+    def _read_news(self, earlier: list[Listed], narrowings: list[Filters]) -> None:
+        """Ask the whole exchange where that takes fewer pages than asking each series would."""
+        if len(narrowings) > PAGES_A_DAY:
+            news = self._news(earlier, self.sighted()[1])
+            if all(self._markets(LIVE, part | NO_COMBOS, most_pages=len(narrowings)) for part in news):
+                return
+        news = self._news(earlier, self.chosen(ignoring=["dates", "sample"]))
+        asked = [narrowing | part for part in news for narrowing in narrowings]
+        self.feed.each("listing", partial(self._markets, LIVE), asked)
 
-    def _open_ids(self) -> list[str]:
-        """A finalized market never changes."""
-        final = set(self.sighted()[1].filter(IS_QUESTION, "closed")["market"])
-        return sorted(set(self.source.ids) - final)
+    def _news(self, earlier: list[Listed], among: pl.DataFrame) -> list[Filters]:
+        """The new, the settled and the corrected. Other markets that await their outcome are asked for by name."""
+        opened, settled = (self.watermark(earlier, name, DAY, among) // SECOND for name in ("opened", "resolved_at"))
+        return [
+            {"min_created_ts": min(opened, settled)},
+            {"status": "settled", "min_settled_ts": settled},
+            {"min_updated_ts": settled} | NO_COMBOS,
+        ]
 
     def _narrowings(self, known_by: int) -> list[Filters]:
         """What the keys chose, by all that was known at a time. The historical tier takes one filter at most."""
         series = set(self.source.series)
         if self.source.category or self.source.tag:
             rows = self.sighted()[1].filter(pl.col("market").str.starts_with(OF_SERIES), pl.col("seen_at") <= known_by)
-            chosen = set(
-                self.market_filter.choose(rows, ignoring=["series", "dates"])["market"].str.strip_prefix(OF_SERIES)
-            )
+            rows = self.market_filter.choose(rows, ignoring=["series", "dates", "sample"])
+            chosen = set(rows["market"].str.strip_prefix(OF_SERIES))
             series = chosen & (series or chosen)
         elif not series:
-            return [{"mve_filter": "exclude"}]
+            return [NO_COMBOS]
         return [{"series_ticker": one} for one in sorted(series)]
 
-    def _markets(self, tier: str, filters: Filters) -> None:
+    def _markets(self, tier: str, filters: Filters, most_pages: int | None = None) -> bool:
+        """Returns whether it reached the last page."""
+
         def address(cursor: str | None) -> str:
             return url(self.base, tier, limit=LARGEST_PAGE, **filters, cursor=cursor)
 
-        for _ in self.walk(address, "markets", "cursor"):
-            pass
+        return all(number != most_pages for number, _ in enumerate(self.walk(address, "markets", "cursor")))
 
     def _events_to_read(self) -> list[str]:
         """An event tells its markets' series and schedule. Its milestones may be added or moved until they settle."""
@@ -99,7 +112,20 @@ class Kalshi(Connector):
         read = events_in(self.sighted()[1]).drop_nulls("primary_starts").select("event", read_at="last_seen").unique()
         markets = chosen.filter(IS_QUESTION, is_url_safe(pl.col("event"))).unique("market", keep="last")
         is_done = pl.col("closed") & (pl.col("read_at") >= pl.col("seen_at"))
-        return sorted(set(markets.join(read, on="event", how="left").filter(~is_done.fill_null(False))["event"]))
+        events = set(markets.join(read, on="event", how="left").filter(~is_done.fill_null(False))["event"])
+        return sorted(events | (self._events_of_unknown_series() - set(read["event"])))
+
+    def _events_of_unknown_series(self) -> set[str]:
+        """The whole exchange's news names no series, and a ticker need not start with its own."""
+        if not (self.source.series or self.source.category or self.source.tag) or self.source.ids:
+            return set()
+        sighted, market = self.sighted()[1], pl.col("market")
+        start = market.str.extract("^([^-]+)")
+        series = sighted.filter(market.str.starts_with(OF_SERIES)).select(market.str.strip_prefix(OF_SERIES))["market"]
+        own = self.chosen(ignoring=["dates", "sample"]).filter(start != pl.col("handle")).select(start)["market"]
+        is_unsure = ~start.is_in(series.implode()) | start.is_in(own.implode())
+        unnamed = pl.col("handle").is_null().all().over("market")
+        return set(sighted.filter(IS_QUESTION, unnamed, is_unsure, is_url_safe(pl.col("event")))["event"])
 
     def doubt_schedules(self, questions: pl.DataFrame, study: Study) -> tuple[Withheld, list[Note]]:
         doubts = Doubts(questions, self.chosen(), self.source)
@@ -141,59 +167,6 @@ class Kalshi(Connector):
         ).body
         self.moved_before = read(body) or 0
 
-    def prices(self, window: Window) -> Prices:
-        """Candles back from the window's end, until they hold what the price rules read."""
-        period = span(self.source.candles) // SECOND
-        end, length = window.end // SECOND, FIRST_CANDLES * period
-        receipts, missing = [], set(window.quote_types)
-        while True:
-            response = self._candles(window, max(0, end - length), end, period)
-            receipts.append(response.receipt)
-            for candle in objects(response.body, "candlesticks"):
-                if (number(candle.get("end_period_ts")) or 0) <= end:
-                    missing -= _quote_types(candle)
-            end, length = end - length - 1, MOST_CANDLES * period
-            # One look past max_age tells `stale` from `no_quote`. Neither is scored, so it need not go on.
-            is_far_enough = len(receipts) > 1 and window.oldest is not None and end * SECOND < window.oldest
-            is_far_enough = is_far_enough and not missing.intersection(window.standing)
-            if not missing or is_far_enough or end * SECOND < (window.opened or FOUNDED):
-                return Prices(receipts)
-
-    def _candles(self, window: Window, start: int, end: int, period: int) -> Response:
-        ticker, asked = quote(window.market, safe=""), {"start_ts": start, "end_ts": end}
-        paths = [f"/series/{quote(window.handle or '', safe='')}/markets/{ticker}", f"{HISTORICAL}/{ticker}"]
-        if window.resolved_at and window.resolved_at < self.moved_before:
-            paths.reverse()
-        first, second = (
-            url(self.base, f"{path}/candlesticks", **asked, period_interval=period * SECOND // MINUTE) for path in paths
-        )
-
-        def objection(body: Any) -> str | None:
-            other = isinstance(body, dict) and body.get("ticker") not in (None, window.market)
-            return lacks_list(body, "candlesticks") or ("answered for another market" if other else None)
-
-        for address in (first, second):
-            if response := self.feed.archived(address, self.complete_from(window)):
-                return response
-        try:
-            return self.window_page(first, objection, window)
-        except NotFoundError:
-            return self.window_page(second, objection, window)
-
-
-FOUNDED = 1_609_459_200 * SECOND  # 2021, before which the venue has no markets
-
 
 def _by_ticker(tickers: list[str]) -> list[Filters]:
     return [{"tickers": ",".join(some)} for some in in_groups(tickers, TICKERS_A_REQUEST)]
-
-
-def _quote_types(candle: dict[str, Any]) -> set[str]:
-    def has_close(name: str) -> bool:
-        part = candle.get(name)
-        return isinstance(part, dict) and any(part.get(key) is not None for key in ("close", "close_dollars"))
-
-    traded = has_close("price") and number(candle.get("volume_fp", candle.get("volume"))) != 0
-    return {
-        name for name, has in {"trade": traded, "book": has_close("yes_bid") or has_close("yes_ask")}.items() if has
-    }

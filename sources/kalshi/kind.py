@@ -15,7 +15,7 @@ TERMS = (
 )
 API = replace(window_access(Kalshi, keys=(*NARROWING_KEYS, *LIVE_KEYS, "candles")), standing_quotes=("book",))
 DUMP = replace(
-    dump_access(KalshiDump(), keys=(*FILE_KEYS, "series", "ids", "since", "until")),
+    dump_access(KalshiDump(), keys=(*FILE_KEYS, "series", "ids", "since", "until", "sample")),
     defaults={"halts": False},  # it says when each market resolved, so one that has gone quiet has not halted
     caveat="the dump has no schedules, and has trades only for markets whose lifetime volume reached "
     "100 contracts, which was not known at the cutoffs.",

@@ -12,7 +12,7 @@ TERMS = (
     "Read its terms before you publish."
 )
 API = replace(
-    window_access(Manifold, keys=("category", "tag", "ids", "since", "until", *LIVE_KEYS)),
+    window_access(Manifold, keys=("category", "tag", "ids", "since", "until", "sample", *LIVE_KEYS)),
     defaults={"halts": False, "max_age": "none"},  # a price stands until the next bet
 )
 KIND = Kind(title="Manifold", terms=TERMS, live=API)

@@ -8,7 +8,9 @@ from oddsaudit.sources.venues import fields
 from oddsaudit.sources.venues.fields import TEXT, Pages, epoch, filled, first_problem, is_true, parameter, price
 from oddsaudit.sources.venues.listings import as_sightings, is_url_safe, joined, labelled, route
 
-LISTING, PRICES = f"{route('/markets')}|{route('/market/*')}", route("/bets")
+MARKETS, TOPICS = f"{route('/markets')}|{route('/market/*')}", route("/group/*")
+LISTING, PRICES = f"{MARKETS}|{TOPICS}", route("/bets")
+OF_TOPIC = "/topic/"  # topics are sighted too, under this prefix, and lend their slugs to the markets listed by them
 MILLISECOND = 1000
 MULTI_ANSWER = ("MULTIPLE_CHOICE", "MULTI_NUMERIC", "DATE")
 DETAILED = "detailed"  # the handle of a sighting that has the market's answers and topics
@@ -21,7 +23,16 @@ BET = fields.texts("id contractId answerId createdTime probBefore probAfter")
 
 
 def sightings(pages: Pages) -> pl.DataFrame:
-    rows = pages.rows(LISTING, None, MARKET)
+    topics = pages.rows(TOPICS, None, fields.texts("id slug")).drop_nulls(["id", "slug"])
+    return pl.concat(
+        [
+            _market_sightings(pages.rows(MARKETS, None, MARKET)),
+            as_sightings(topics, market=OF_TOPIC + pl.col("id").str.to_lowercase(), category="slug"),
+        ]
+    )
+
+
+def _market_sightings(rows: pl.DataFrame) -> pl.DataFrame:
     outcome_type, mechanism = pl.col("outcomeType"), pl.col("mechanism").fill_null("")
     rows = rows.with_columns(
         is_binary=(outcome_type.eq_missing("BINARY") & mechanism.is_in(["cpmm-1", ""])),
@@ -106,7 +117,19 @@ def _settlement(is_answer: pl.Expr) -> tuple[pl.Expr, pl.Expr, pl.Expr]:
 
 def link(changes: pl.DataFrame) -> pl.DataFrame:
     """Resolving overwrites closeTime and unresolving sets it to now, so it is a schedule only before the first."""
-    return changes.with_columns(pl.when(~pl.col("closed").cum_max().over("market")).then("scheduled"))
+    is_topic = pl.col("market").str.starts_with(OF_TOPIC)
+    slugs = dict(changes.filter(is_topic).select(pl.col("market").str.strip_prefix(OF_TOPIC), "category").rows())
+    slug = pl.col("labels").str.extract("\ntag:([^\n]*)\n").replace_strict(slugs, default=None, return_dtype=pl.String)
+    return (
+        changes.filter(~is_topic)
+        .with_columns(slug=slug)
+        .with_columns(
+            pl.when(~pl.col("closed").cum_max().over("market")).then("scheduled"),
+            category=pl.coalesce(pl.col("slug").min().over("market"), "category"),
+            labels=pl.concat_str("labels", labelled(("category", pl.col("slug"))), ignore_nulls=True),
+        )
+        .drop("slug")
+    )
 
 
 def quotes(pages: Pages) -> Facts:

@@ -22,7 +22,7 @@ def unusable_schedules(
     lost, recorded = own.filter("was_closed", pl.col("scheduled").is_null()), own.filter(FROM_THE_VENUE)
     if lost.is_empty():
         return [], []
-    counts_back = any(horizon.anchor == "scheduled" for horizon in timed_horizons(study))
+    counts_back = any(horizon.needs_schedule for horizon in timed_horizons(study))
     said = f"Source '{source.name}': {len(lost):,} of {len(own):,} questions were first seen resolved"
     if not counts_back or own["scheduled"].count() > len(recorded):
         text = f"{said}, so their schedules are lost. No other question's closeTime is used as a schedule either."
@@ -37,7 +37,7 @@ def unusable_schedules(
             f'  keep to the markets watched from their start: since = "{since}"'
         )
     unwatched = pl.col("cutoff").is_between(pl.col("opened"), pl.col("schedule_seen_at"), "left")
-    asked = with_cutoffs(questions, study, source).filter(FROM_THE_VENUE, pl.col("anchor") == "scheduled", unwatched)
+    asked = with_cutoffs(questions, study, source).filter(FROM_THE_VENUE, "needs_schedule", unwatched)
     late = sorted(set(asked["question"]) & set(recorded["question"]))
     text = (
         f"{said}, so their schedules are lost. For fairness, the {len(late):,} others that were first seen after "

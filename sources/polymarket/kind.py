@@ -18,7 +18,7 @@ API = replace(
     caveat="its prices behave like midpoints of the book, not trades, and are scored under `last`.",
 )
 DUMP = replace(
-    dump_access(PolymarketDump(), keys=(*FILE_KEYS, "ids", "since", "until")),
+    dump_access(PolymarketDump(), keys=(*FILE_KEYS, "ids", "since", "until", "sample")),
     caveat="the dump does not say when a market closed, and its trades' times are interpolated.",
 )
 KIND = Kind(title="Polymarket", terms=TERMS, files=DUMP, live=API)

@@ -14,10 +14,11 @@ from oddsaudit.schemas.records import Input, Note
 from oddsaudit.schemas.sources import Download, Source
 from oddsaudit.schemas.study import Study
 from oddsaudit.sources.fetching import Fetcher, Fetching
+from oddsaudit.sources.pace import pace_of
 from oddsaudit.sources.predictit.parsing import PRICE_FIELDS
 from oddsaudit.sources.predictit.reading import newest_feed
-from oddsaudit.sources.venues.feed import address_of, lacks_list, now, objects, request_of, url
-from oddsaudit.sources.venues.listings import idle_notes
+from oddsaudit.sources.venues.feed import lacks_list, now, objects, request_of, url
+from oddsaudit.sources.venues.listings import idle_notes, in_sample, sample_notes
 from oddsaudit.sources.venues.live import LiveFetcher
 from oddsaudit.sources.venues.symptoms import unknown_fields
 from oddsaudit.transforms.display import not_a_formula
@@ -25,11 +26,23 @@ from oddsaudit.transforms.questions import ID, VENUE
 from oddsaudit.warehouse.catalog import Catalog, Lake
 from oddsaudit.warehouse.workspace import Workspace
 
-ADDRESS, RATE = "https://www.predictit.org", 1.0
+ADDRESS, RATE = "https://www.predictit.org", 1 / 15
+OWN_PATHS = re.compile("/DownloadMarketChartData|/api/marketdata/", re.IGNORECASE)
 log = logging.getLogger("oddsaudit")
 
 
 class PredictItFiles(Fetcher):
+    def __init__(self, study: Study, source: Source, fetching: Fetching) -> None:
+        super().__init__(study, source, fetching)
+        # Held to the end of the run, so that the downloads and a poll count against one limit.
+        self._paces = [pace_of(one.url, source.rate or RATE) for one in source.url if OWN_PATHS.search(one.url)]
+
+    def close(self) -> None:
+        self._paces = []
+
+    def caveats(self) -> list[Note]:
+        return super().caveats() + sample_notes(self.source)
+
     def download_name(self, download: Download, request: str) -> str:
         """The charts all have one address, and only its query names their market."""
         chart = re.search(r"/DownloadMarketChartData\?(?:.*&)?marketid=(\d+)", download.url, re.IGNORECASE)
@@ -41,11 +54,9 @@ class PredictItFiles(Fetcher):
 
 
 class PredictItPolls(LiveFetcher):
-    is_polled = True
-
     def __init__(self, study: Study, source: Source, fetching: Fetching) -> None:
-        super().__init__(study, source, fetching, RATE)
-        self.address = url(address_of(source) or ADDRESS, "/api/marketdata/all/")
+        super().__init__(study, source, fetching, ADDRESS, RATE)
+        self.address = url(self.feed.base, "/api/marketdata/all/")
         self._unknown_fields: list[str] = []
 
     @property
@@ -85,7 +96,8 @@ def report_absent(study: Study, place: int, catalog: Catalog) -> list[Note]:
     """Name the `ids` that no feed or chart has. A market is known only as its contracts' event."""
     source = study.sources[place]
     seen = catalog.facts.filter(source=place, precedence=VENUE)["event"]
-    absent = [] if "event" in source.set else sorted(set(source.ids) - set(seen.unique()))
+    ids = pl.Series(source.ids, dtype=pl.String)
+    absent = [] if "event" in source.set else sorted(set(ids.filter(in_sample(ids, source.sample or 1))) - set(seen))
     return idle_notes(source, [f"ids '{market}'" for market in absent])
 
 
@@ -95,8 +107,9 @@ def report_vanished(
     """Write out the contracts that are no longer quoted and have no outcome, for the user to fill in."""
     source = study.sources[place]
     seen = catalog.index.filter(pl.col("source") == place).group_by(ID).agg(pl.col("last_time").max())
-    # With `ids`, the lake does not show that the feed went on without the chosen markets.
-    newest = newest_feed(workspace, source, inputs) if source.ids else seen.select(pl.max("last_time")).item()
+    # The lake does not show that the feed went on without the chosen markets.
+    is_narrowed = source.ids or source.sample
+    newest = newest_feed(workspace, source, inputs) if is_narrowed else seen.select(pl.max("last_time")).item()
     vanished = (
         questions.with_row_index("place")
         .join(seen, left_on="place", right_on=ID)

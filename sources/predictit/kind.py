@@ -13,11 +13,11 @@ TERMS = (
     "PredictIt credited as the source. No right to redistribute it is known. Read its terms before you publish."
 )
 FILES = Access(
-    keys=(*FILE_KEYS, "member", "ids"),
+    keys=(*FILE_KEYS, "member", "ids", "sample", "rate"),
     fetcher=PredictItFiles,
     parse=predictit_facts,
     depends_on=Group.timed_origins,  # its clock repeats an hour each autumn, and ours tells the two apart
     defaults={"timezone": ZONE},
 )
-POLLS = replace(FILES, keys=("ids", *LIVE_KEYS), fetcher=PredictItPolls)
+POLLS = replace(FILES, keys=("ids", "sample", *LIVE_KEYS), fetcher=PredictItPolls)
 KIND = Kind(title="PredictIt", terms=TERMS, files=FILES, live=POLLS)

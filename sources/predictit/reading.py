@@ -17,7 +17,7 @@ from oddsaudit.sources.grouping import Group
 from oddsaudit.sources.predictit import parsing as predictit
 from oddsaudit.sources.tables.formats.files import DECOMPRESSORS, naming, read_rows, unpack
 from oddsaudit.sources.venues.fields import quote_facts
-from oddsaudit.sources.venues.listings import SIGHTINGS, changes, listing_facts
+from oddsaudit.sources.venues.listings import SIGHTINGS, changes, in_sample, listing_facts
 from oddsaudit.sources.venues.payloads import JsonPages, Page, json_text
 from oddsaudit.sources.venues.responses import batches, refuse_bad_files
 from oddsaudit.transforms.times import instants, microseconds
@@ -64,6 +64,8 @@ def predictit_facts(group: Group, workspace: Workspace, scratch: Path) -> Iterat
     charts: list[int] = []
     sightings, rows_of_file = [SIGHTINGS.to_frame()], Counter[int]()
     is_chosen = pl.col("market").is_in(source.ids) if source.ids else pl.lit(True)
+    if source.sample:
+        is_chosen &= pl.col("market").map_batches(partial(in_sample, share=source.sample), pl.Boolean)
 
     def feeds() -> Iterator[Page]:
         for file, member in enumerate(inputs):

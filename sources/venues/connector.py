@@ -3,11 +3,10 @@
 import hashlib
 import json
 import re
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import count
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -17,12 +16,13 @@ import xxhash
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.fetch_errors import FetchError
 from oddsaudit.schemas.fingerprint import parser_fingerprint
-from oddsaudit.schemas.records import Input, Note, Receipt
+from oddsaudit.schemas.records import Input, Note
 from oddsaudit.schemas.study import Study
-from oddsaudit.schemas.units import DAY, HOUR, MINUTE
+from oddsaudit.schemas.units import DAY, HOUR
 from oddsaudit.sources.registry import kind_named
 from oddsaudit.sources.tables.reading import is_too_bad
-from oddsaudit.sources.venues.feed import Feed, Objection, Response, address_of, lacks_list, now, objects, request_of
+from oddsaudit.sources.venues.feed import Feed, Objection, Response, lacks_list, now, objects, request_of
+from oddsaudit.sources.venues.history import History
 from oddsaudit.sources.venues.listings import IS_QUESTION, MarketFilter, label
 from oddsaudit.sources.venues.responses import Parser, response_pages, sight
 from oddsaudit.transforms.times import microseconds
@@ -30,8 +30,6 @@ from oddsaudit.transforms.withholding import Withheld
 from oddsaudit.warehouse import raw
 
 RESUME_WITHIN = 12 * HOUR  # the pages of an interrupted listing are taken up again for this long
-SETTLING = 5 * MINUTE  # venues cache their answers, so a window fetched this soon after its end is fetched again
-MOST_PAGES = 100_000
 RECHECK_FOR = 30 * DAY  # an outcome that may change unannounced is read on every run for this long
 Filters = dict[str, object]
 
@@ -46,53 +44,38 @@ class Listed:
     is_full: bool  # it took nothing on trust from an earlier one
 
 
-@dataclass(frozen=True)
-class Window:
-    """The prices that one market had at one time."""
-
-    market: str
-    handle: str | None
-    questions: list[str]
-    end: int
-    opened: int | None
-    resolved_at: int | None
-    oldest: int | None  # before this, any quote would be stale
-    quote_types: Sequence[str]  # trade, book
-    standing: Sequence[str]  # the types that are never stale
-
-
-@dataclass(frozen=True)
-class Prices:
-    receipts: list[Receipt]
-    remark: str | None = None  # finishes the sentence 'For N markets, ...'
-
-
-class Connector(ABC):
+class Connector(History):
     ADDRESS: ClassVar[str]
     RATE: ClassVar[float]  # requests a second
     PARSER: ClassVar[Parser]
     ID_FIELDS: ClassVar[tuple[str, ...]] = ("id",)  # of the rows of a listing
+    NEEDED_FIELDS: ClassVar[tuple[str, ...]] = ()  # without which they would pass for open markets
     EXAMPLE_HORIZON: ClassVar[str] = "7d"
     ENDS_AT_RESOLUTION: ClassVar[bool] = True  # a window past the outcome is moved back to it
 
     def __init__(self, feed: Feed) -> None:
         self.feed, self.source = feed, feed.source
-        self.base, self.market_filter = address_of(self.source) or self.ADDRESS, MarketFilter.of(self.source)
+        self.base, self.market_filter = feed.base, MarketFilter.of(self.source)
         self.name = kind_named(self.source.kind).title
-        self._marker = f"{request_of(self.base)}/#listed-{self.source.kind}"
+        self.marker = f"{request_of(self.base)}/#listed-{self.source.kind}"
         self._began = self._resume_from = self._fresh_from = now()
         self._sighted: tuple[list[Input], pl.DataFrame] | None = None
+        self._fields: set[str] = set()
         self._linked: tuple[int, pl.DataFrame] | None = None
 
     @abstractmethod
     def list_markets(self, earlier: list[Listed]) -> bool:
         """Fetch what is new since the earlier listings, if any. Returns whether it listed everything afresh."""
 
-    @abstractmethod
-    def prices(self, window: Window) -> Prices:
-        """The responses that give a window's prices. What is asked for depends on nothing but the window."""
+    def listed_rows(self, body: Any) -> list[dict[str, Any]]:
+        """The markets of a page, if they should all have the NEEDED_FIELDS."""
+        return objects(body, "markets")
 
-    def refuse_gaps(self, unscheduled: pl.Series) -> None:  # noqa: B027
+    def unknown_fields(self) -> list[str]:
+        """The needed fields that none of this run's listed markets had."""
+        return [name for name in self.NEEDED_FIELDS if name not in self._fields] if self._fields else []
+
+    def refuse_gaps(self, unscheduled: pl.Series) -> None:
         """Stop if these questions lack a schedule only because it was never fetched."""
 
     def doubt_schedules(self, questions: pl.DataFrame, study: Study) -> tuple[Withheld, list[Note]]:
@@ -109,17 +92,17 @@ class Connector(ABC):
     def listings(self, covering: bool = True) -> list[Listed]:
         found = []
         for receipt in self.feed.receipts:
-            if receipt.request == self._marker:
+            if receipt.request == self.marker:
                 market_filter, began, is_full = json.loads(raw.checked_blob(self.feed.workspace, receipt).read_bytes())
                 found.append(Listed(MarketFilter(*market_filter), began, microseconds(receipt.time), is_full))
         return [listed for listed in found if not covering or self.covers(listed.market_filter)]
 
-    def refresh(self) -> None:
+    def refresh(self, afresh: bool = False) -> None:
         earlier, self._began = self.listings(), now()
         self._resume_from = max([now() - RESUME_WITHIN, *(listed.ended for listed in self.listings(covering=False))])
         # A first listing resumes wherever it was cut off. A later one starts from the top, where the news is.
         self._fresh_from = self._began if earlier else self._resume_from
-        is_full = self.list_markets(earlier)
+        is_full = self.list_markets([] if afresh else earlier)
         chosen = self.chosen()
         # A later sighting may be readable where an earlier one was not.
         unread = chosen.group_by("market").agg(pl.col("problem").last()).drop_nulls()
@@ -128,12 +111,12 @@ class Connector(ABC):
                 f"{unread.height:,} of {self.name}'s markets cannot be read ({min(unread['problem'])}). "
                 "Its API may have changed: upgrade oddsaudit."
             )
-        market_filter = [self.market_filter.labels, self.market_filter.since, self.market_filter.until]
-        self.feed.mark(self._marker, json.dumps([market_filter, self._began, is_full]).encode())
+        self.feed.mark(self.marker, json.dumps([astuple(self.market_filter), self._began, is_full]).encode())
 
     def page(self, address: str, objection: Objection, continues: bool = False) -> Response:
         response = self.feed.get(address, objection, self._resume_from if continues else self._fresh_from)
         self._began = min(self._began, microseconds(response.receipt.time))
+        self._fields.update(*self.listed_rows(response.body))
         return response
 
     def walk(self, address: Callable[[str | None], str], key: str, cursor_key: str) -> Iterator[list[dict[str, Any]]]:
@@ -159,19 +142,6 @@ class Connector(ABC):
             cursors.add(cursor := str(body[cursor_key]))
             contents.add(digest(body))
 
-    def counted_pages(self) -> Iterator[int]:
-        for number in count():
-            if number == MOST_PAGES:
-                raise FetchError(f"{self.name} sent more than the limit of {MOST_PAGES:,} pages. Narrow the source.")
-            yield number
-
-    def window_page(self, address: str, objection: Objection, window: Window) -> Response:
-        return self.feed.get(address, objection, self.complete_from(window))
-
-    def complete_from(self, window: Window) -> int:
-        """The time after which a response is sure to hold all of a window."""
-        return window.end + (SETTLING if self.feed.may_ask else 0)
-
     def is_unseen(self) -> pl.Expr:
         """Whether this listing has not come across a market."""
         return pl.col("last_seen") < self._began
@@ -195,7 +165,7 @@ class Connector(ABC):
         return self._sighted
 
     def _memory(self) -> Path:
-        return self.feed.workspace.cache / "listings" / hashlib.sha256(self._marker.encode()).hexdigest()[:32]
+        return self.feed.workspace.cache / "listings" / hashlib.sha256(self.marker.encode()).hexdigest()[:32]
 
     def _seal(self, inputs: Sequence[Input], content: bytes) -> bytes:
         pages = [(member.receipt.sha256, member.name, str(member.receipt.time)) for member in inputs]
@@ -225,9 +195,10 @@ class Connector(ABC):
         latest = self.chosen().filter(IS_QUESTION).unique("market", keep="last")
         return sorted(latest.filter(~pl.col("closed"), self.is_unseen())["market"])
 
-    def watermark(self, earlier: list[Listed], column: str, overlap: int) -> int:
-        """How far back news can lie. The venue's own times bound it too, in case our clock runs ahead."""
-        newest = self.chosen(ignoring=["dates"]).select(pl.col(column).max()).item()
+    def watermark(self, earlier: list[Listed], column: str, overlap: int, among: pl.DataFrame | None = None) -> int:
+        """How far back news can lie. The venue's own times bound it too, in case it froze or our clock runs ahead."""
+        among = self.chosen(ignoring=["dates", "sample"]) if among is None else among
+        newest = among.select(pl.col(column).max()).item()
         return max(0, min(earlier[-1].began, newest or earlier[-1].began) - overlap)
 
     def refuse_unknown_ids(self) -> None:

@@ -21,11 +21,9 @@ class Doubts:
     """`questions` are as the ledger would have them, with the study's own schedules; `chosen` is the venue's word."""
 
     def __init__(self, questions: pl.DataFrame, chosen: pl.DataFrame, source: Source) -> None:
-        self.source, self.texts = source, list[str]()
-        self.own = questions.filter(pl.col("namespace") == source.question_namespace)
-        self.rows = self.own.select("question", "scheduled", is_venues=FROM_THE_VENUE).join(
-            _said(chosen), on="question"
-        )
+        self.questions, self.source, self.texts = questions, source, list[str]()
+        own = questions.filter(pl.col("namespace") == source.question_namespace)
+        self.rows = own.select("question", "scheduled", is_venues=FROM_THE_VENUE).join(_said(chosen), on="question")
         self.venues = self.rows.filter("is_venues").sort("question")  # those that the venue scheduled
 
     def tell(self, found: pl.DataFrame, text: str) -> list[str]:

@@ -33,6 +33,7 @@ from oddsaudit.sources.venues.listings import (
     MarketFilter,
     changes,
     listing_facts,
+    sample_notes,
     skipped_notes,
     skipped_types,
 )
@@ -150,7 +151,7 @@ class DumpFetcher(Fetcher):
             workspace.write(kept, json.dumps(said).encode())
         skipped, remarks = json.loads(kept.read_bytes())
         notes = [Note(topic="venue", text=f"Source '{source.name}': {remark}") for remark in remarks]
-        return super().caveats() + skipped_notes(source, skipped) + notes
+        return super().caveats() + sample_notes(source) + skipped_notes(source, skipped) + notes
 
 
 def dump_access(dump: Dump, keys: tuple[str, ...]) -> Access:

@@ -1,4 +1,4 @@
-"""A venue's API, seen through the raw archive: each response is archived first, and none is asked for twice."""
+"""A venue's API, seen through the raw archive: each response is archived first, and the archive answers what it can."""
 
 import json
 import os
@@ -17,6 +17,8 @@ from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.fetch_errors import FetchError, NotFoundError, RefusedError, TransientError, UnfetchedError
 from oddsaudit.schemas.records import Receipt
 from oddsaudit.schemas.sources import Source, checked_address
+from oddsaudit.sources.pace import pace_of
+from oddsaudit.sources.venues.outlook import Outlook
 from oddsaudit.sources.venues.payloads import json_text
 from oddsaudit.transforms.times import microseconds
 from oddsaudit.warehouse import raw
@@ -31,6 +33,7 @@ MOST_FAILURES = 4  # one market's broken history must not hold up the others, bu
 FILING_SECONDS = 1.0  # the most work that a killed run can lose
 # A receipt's request ends in one of these where the response was no answer, so that it is never replayed as one.
 UNUSABLE, ABSENT = "#unusable", "#absent"
+CUT = "#cut"  # or in this, where we cut it out of the answer to a larger request, which is archived too
 
 # Looks at a decoded body, and says what is wrong with it if another try might mend that.
 Objection = Callable[[Any], str | None]
@@ -78,6 +81,7 @@ class Feed:
         self,
         workspace: Workspace,
         source: Source,
+        address: str,
         rate: float,
         receipts: list[Receipt],
         offline: bool,
@@ -87,7 +91,10 @@ class Feed:
         self.receipts, self.may_ask = receipts, not offline
         self.failures: list[FetchError] = []
         self._is_offline = offline
-        self._newest = {receipt.request: receipt for receipt in receipts}
+        self.base, self.began, self.outlook = address_of(source) or address, now(), Outlook(source.name)
+        self._answers: dict[str, list[Receipt]] = {}  # to each request, oldest first
+        for receipt in receipts:
+            self._answers.setdefault(answered_request(receipt), []).append(receipt)
         self._unfiled: list[Receipt] = []
         self._filed_at, self._lock = time.monotonic(), threading.Lock()
 
@@ -95,7 +102,7 @@ class Feed:
     def _client(self) -> "Client":
         from oddsaudit.sources.web import Client
 
-        return Client(self.rate, "application/json")
+        return Client(pace_of(self.base, self.rate), "application/json")
 
     @property
     def error(self) -> FetchError | None:
@@ -104,8 +111,8 @@ class Feed:
 
     def close(self) -> None:
         self.file()
-        if "_client" in vars(self):
-            self._client.close()
+        if client := vars(self).pop("_client", None):
+            client.close()
 
     def stop(self) -> None:
         """From here on, only the archive answers."""
@@ -117,7 +124,6 @@ class Feed:
         """Forget the failures, for another try."""
         if self.failures:
             self.close()
-            vars(self).pop("_client", None)
             self.failures, self.may_ask = [], not self._is_offline
 
     def fail(self, error: FetchError) -> None:
@@ -128,20 +134,51 @@ class Feed:
                     self.failures = self.failures[-1:]
                     self.stop()
 
+    def _newest(self, request: str, not_before: int) -> Receipt | None:
+        receipts = self._answers.get(request)
+        return receipts[-1] if receipts and microseconds(receipts[-1].time) >= not_before else None
+
+    def first_alike(self, receipt: Receipt, not_before: int) -> Receipt:
+        """When the same answer first came. Asking again for what has not changed must not make a new version."""
+        answers = self._answers[answered_request(receipt)]
+        return next(one for one in answers if one.sha256 == receipt.sha256 and microseconds(one.time) >= not_before)
+
+    def holds(self, address: str, not_before: int = 0) -> bool:
+        return self._newest(request_of(address), not_before) is not None
+
     def archived(self, address: str, not_before: int = 0) -> Response | None:
-        receipt = self._newest.get(request_of(address))
-        if receipt and microseconds(receipt.time) >= not_before and raw.is_intact(self.workspace, receipt.sha256):
+        receipt = self._newest(request_of(address), not_before)
+        if receipt and raw.is_intact(self.workspace, receipt.sha256):
             return Response(receipt, _decoded(raw.blob_path(self.workspace, receipt.sha256).read_bytes()))
         return None
 
-    def get(self, address: str, objection: Objection, not_before: int) -> Response:
+    def get(self, address: str, objection: Objection, not_before: int, may_ask: bool = True) -> Response:
         """A response from no earlier than a time: the archive's, or else the venue's."""
         request = request_of(address)
         if (response := self.archived(address, not_before)) and not objection(response.body):
             return response
+        if not (may_ask and self.may_ask) and self._newest(request + ABSENT, not_before):
+            raise NotFoundError(f"{request} answered 404.")
+        if not may_ask:
+            raise UnfetchedError(request)
+        return self._send(address, request, objection)
+
+    def post(self, address: str, query: dict[str, object], objection: Objection) -> Response:
+        return self._send(address, request_of(url(address, "", **query)), objection, query)
+
+    def cut(self, address: str, body: object) -> None:
+        """Archive a part of a larger answer as what its own address would have given.
+
+        A batch is never the same twice, so this is how one window is found again, and replaced by a newer answer.
+        """
+        self.mark(request_of(address) + CUT, json.dumps(body, separators=(",", ":")).encode())
+
+    def expect(self, requests: int) -> None:
+        if requests and self.may_ask:
+            self.outlook.expect(requests, self._client.pace.gap)
+
+    def _send(self, address: str, request: str, objection: Objection, posted: object = None) -> Response:
         if not self.may_ask:
-            if (absent := self._newest.get(request + ABSENT)) and microseconds(absent.time) >= not_before:
-                raise NotFoundError(f"{request} answered 404.")
             raise UnfetchedError(request)
         from oddsaudit.sources.web import LARGEST_RESPONSE
 
@@ -158,8 +195,9 @@ class Feed:
 
         with self._lock:
             client = self._client
+            self.outlook.count(client.pace.gap)
         try:
-            return client.get(address, keep, LARGEST_RESPONSE)
+            return client.get(address, keep, LARGEST_RESPONSE, posted)
         except NotFoundError:
             self.mark(request + ABSENT)
             raise
@@ -172,7 +210,7 @@ class Feed:
         with self._lock:
             self.receipts.append(receipt)
             self._unfiled.append(receipt)
-            self._newest[receipt.request] = receipt
+            self._answers.setdefault(answered_request(receipt), []).append(receipt)
         if time.monotonic() > self._filed_at + FILING_SECONDS:
             self.file()
         return receipt
@@ -193,6 +231,7 @@ class Feed:
                 self.stop()
                 raise
 
+        self.expect(len(jobs))
         with ThreadPoolExecutor(AT_ONCE) as pool:
             try:
                 return list(self.workers.track(pool.map(guarded, jobs), f"{self.source.name}: {title}", len(jobs)))
@@ -200,6 +239,10 @@ class Feed:
                 self.stop()
                 pool.shutdown(cancel_futures=True)
                 raise
+
+
+def answered_request(receipt: Receipt) -> str:
+    return receipt.request.removesuffix(CUT)
 
 
 def request_of(address: str) -> str:

@@ -1,5 +1,6 @@
 """Sightings: what a venue said of a market at one time, in one shape for all venues. From them come its questions."""
 
+import hashlib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -78,6 +79,7 @@ class MarketFilter:
     labels: dict[str, list[str]]
     since: int
     until: int
+    sample: float = 1.0
 
     @classmethod
     def of(cls, source: Source) -> "MarketFilter":
@@ -89,11 +91,12 @@ class MarketFilter:
             until, _ = one_instant(source.until, source, f"Source '{source.name}': until")
         if since > until:
             raise AuditError(f"Source '{source.name}': `since` is after `until`. Swap them.")
-        return cls({key: sorted(set(getattr(source, key))) for key in LABEL_KEYS if getattr(source, key)}, since, until)
+        labels = {key: sorted(set(getattr(source, key))) for key in LABEL_KEYS if getattr(source, key)}
+        return cls(labels, since, until, source.sample or 1.0)
 
     def covers(self, other: "MarketFilter") -> bool:
         narrower = all(key in other.labels and set(other.labels[key]) <= set(own) for key, own in self.labels.items())
-        return narrower and self.since <= other.since and other.until <= self.until
+        return narrower and self.since <= other.since and other.until <= self.until and other.sample <= self.sample
 
     def choose(self, sightings: pl.DataFrame, ignoring: Iterable[str] = ()) -> pl.DataFrame:
         """Whole markets, by any label that they ever had and their first date, so no later news can drop one."""
@@ -106,6 +109,9 @@ class MarketFilter:
             first, last = (pl.col(name).drop_nulls().first().over("market") for name in ("dated", "dated_until"))
             overlaps = (first <= self.until) & (pl.max_horizontal(first, last) >= self.since)
             wanted.append(overlaps.fill_null(pl.col("problem").is_not_null()))
+        if self.sample < 1 and "sample" not in ignoring:
+            event = pl.coalesce(pl.col("event").drop_nulls().first().over("market"), "market")
+            wanted.append(pl.lit(in_sample(sightings.select(event).to_series(), self.sample)))
         return sightings.filter(wanted) if wanted else sightings
 
     def idle_values(self, chosen: pl.DataFrame) -> list[str]:
@@ -116,6 +122,23 @@ class MarketFilter:
             for value in values
             if not chosen["labels"].str.contains(label(key, value), literal=True).any()
         ]
+
+
+def in_sample(events: pl.Series, share: float) -> pl.Series:
+    """By SHA-256, as polars' own hash changes between its releases. A larger share holds every smaller one."""
+    distinct = events.drop_nulls().unique()
+    drawn = [int.from_bytes(hashlib.sha256(event.encode()).digest()[:6]) < share * 2**48 for event in distinct]
+    return events.is_in(distinct.filter(pl.Series(drawn, dtype=pl.Boolean)).implode()).fill_null(True)
+
+
+def sample_notes(source: Source) -> list[Note]:
+    if source.sample in (None, 1):
+        return []
+    text = (
+        f"Source '{source.name}' is a sample: about {100 * (source.sample or 1):g}% of its events, chosen by a hash of "
+        "their ids. Its counts are those of the sample."
+    )
+    return [Note(topic="venue", text=text)]
 
 
 def label(key: str, value: str) -> str:

@@ -5,28 +5,38 @@ from functools import partial
 
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.fetch_errors import FetchError, UnfetchedError
-from oddsaudit.schemas.records import Input
+from oddsaudit.schemas.records import Input, Note
 from oddsaudit.schemas.sources import Source
 from oddsaudit.schemas.study import Study
+from oddsaudit.schemas.units import ALWAYS, NEVER
 from oddsaudit.sources.fetching import Fetcher, Fetching
 from oddsaudit.sources.grouping import Group
 from oddsaudit.sources.kind import Access
 from oddsaudit.sources.registry import kind_named
 from oddsaudit.sources.venues.connector import Connector
 from oddsaudit.sources.venues.feed import Feed
+from oddsaudit.sources.venues.listings import sample_notes
 from oddsaudit.sources.venues.pricing import FetchedPrices, fetch_windows
 from oddsaudit.sources.venues.responses import response_facts, response_groups
+from oddsaudit.sources.venues.symptoms import unknown_fields
 from oddsaudit.sources.venues.windows import timed_horizons
+from oddsaudit.transforms.times import microseconds
 from oddsaudit.warehouse.catalog import Lake
 
 
 class LiveFetcher(Fetcher, ABC):
     """Asks a venue for its markets. A venue whose answer holds the prices too is polled, and needs no more."""
 
-    def __init__(self, study: Study, source: Source, fetching: Fetching, rate: float) -> None:
+    is_polled = True
+
+    def __init__(self, study: Study, source: Source, fetching: Fetching, address: str, rate: float) -> None:
         super().__init__(study, source, fetching)
         self.title, receipts = kind_named(source.kind).title, fetching.downloader.receipts
-        self.feed = Feed(fetching.workspace, source, rate, receipts, fetching.offline, fetching.workers)
+        self.feed = Feed(fetching.workspace, source, address, rate, receipts, fetching.offline, fetching.workers)
+        if self.is_polled and self.name in fetching.refetch:
+            raise AuditError(
+                f"--refetch {self.name}: {self.title} serves only its current prices, which cannot be fetched again."
+            )
 
     @abstractmethod
     def ask(self) -> None:
@@ -59,6 +69,9 @@ class LiveFetcher(Fetcher, ABC):
             )
         return inputs
 
+    def caveats(self) -> list[Note]:
+        return super().caveats() + sample_notes(self.source)
+
     def close(self) -> None:
         self.feed.close()
 
@@ -66,8 +79,10 @@ class LiveFetcher(Fetcher, ABC):
 class WindowFetcher(LiveFetcher):
     """Lists a venue's markets and then, once all questions are known, fetches a window of prices at each cutoff."""
 
+    is_polled = False
+
     def __init__(self, connector: type[Connector], study: Study, source: Source, fetching: Fetching) -> None:
-        super().__init__(study, source, fetching, connector.RATE)
+        super().__init__(study, source, fetching, connector.ADDRESS, connector.RATE)
         if not timed_horizons(study):
             example = connector.EXAMPLE_HORIZON
             raise AuditError(f"Source '{self.name}' fetches prices by horizon: add horizons = [\"{example}\"].")
@@ -80,6 +95,15 @@ class WindowFetcher(LiveFetcher):
         self.prices: FetchedPrices | None = None
         self._listing: list[Input] | None = None
         self._listing_error: FetchError | None = None
+        since = microseconds(fetching.refetch_since) if fetching.refetch_since else NEVER
+        self._refetch_from = since if self.name in fetching.refetch else ALWAYS
+
+    @property
+    def symptoms(self) -> list[str]:  # type: ignore[override]
+        """What this run's answers show to be wrong with the venue."""
+        if self.fetching.offline or not self.prices:
+            return unknown_fields(self.connector.unknown_fields())
+        return self.prices.symptoms + unknown_fields([*self.connector.unknown_fields(), *self.prices.unknown_fields])
 
     @property
     def inputs(self) -> list[Input]:
@@ -87,7 +111,7 @@ class WindowFetcher(LiveFetcher):
         return [] if self.own is None else [*self.own, *prices, *self.tables]
 
     def ask(self) -> None:
-        self.connector.refresh()
+        self.connector.refresh(afresh=self._refetch_from != ALWAYS)
 
     def archived(self) -> list[Input] | None:
         self._listing_error = self.feed.error
@@ -106,12 +130,14 @@ class WindowFetcher(LiveFetcher):
         # Where even the list of markets failed, only the archive answers.
         if not self._listing_error:
             self.feed.resume()
-        prices = fetch_windows(self.connector, self.study, lake.questions, lake.provenance.now, self.fetching.periods)
+        as_of, periods = lake.provenance.now, self.fetching.periods
+        prices = fetch_windows(self.connector, self.study, lake.questions, as_of, periods, self._refetch_from)
         self.prices, self.remarks = prices, prices.notes
         if not prices.kept and not self.feed.error and len(self.study.sources) == 1:
             raise AuditError(
                 f"Source '{self.name}': no market of {self.title} can be read that matches its "
                 f"keys{' and the times of this backfill' * bool(self.fetching.periods)}. Check their spelling."
+                + " Or raise `sample`." * bool(self.source.sample)
                 + "".join(f" {hint}" for hint in self.connector.hints())
             )
         self.own = None if self.feed.error and not prices.kept else self._listing

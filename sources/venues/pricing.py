@@ -8,17 +8,17 @@ from datetime import datetime
 import polars as pl
 
 from oddsaudit.schemas.errors import AuditError
-from oddsaudit.schemas.fetch_errors import FetchError, NotFoundError, UnfetchedError
 from oddsaudit.schemas.records import Input, Note
 from oddsaudit.schemas.study import Study
 from oddsaudit.sources.venues import windows
-from oddsaudit.sources.venues.connector import Connector, Prices, Window
+from oddsaudit.sources.venues.connector import Connector
+from oddsaudit.sources.venues.feed import answered_request
+from oddsaudit.sources.venues.healing import Healing
+from oddsaudit.sources.venues.history import GONE, UNFETCHED, Prices, Window
 from oddsaudit.sources.venues.listings import idle_notes, skipped_notes, skipped_types
 from oddsaudit.transforms.prices import QUOTE_TYPE_OF_RULE, max_age
 from oddsaudit.transforms.times import moment
 from oddsaudit.transforms.withholding import WITHHELD, Withheld
-
-GONE, UNFETCHED = "gone", "unfetched"
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,8 @@ class FetchedPrices:
     notes: list[Note]
     unfetched: int  # questions left out because fetching failed
     kept: int  # questions that stay in the study
+    symptoms: list[str]
+    unknown_fields: set[str]
 
 
 def fetch_windows(
@@ -35,13 +37,14 @@ def fetch_windows(
     questions: pl.DataFrame,
     as_of: int,
     periods: Sequence[tuple[datetime, datetime]],
+    refetch_from: int,
 ) -> FetchedPrices:
     source, chosen = connector.source, connector.chosen()
     listed, notes = windows.listed_questions(chosen), _skipped(connector, chosen)
     is_own = pl.col("namespace") == source.question_namespace
 
     horizons = windows.timed_horizons(study)
-    if not connector.feed.failures and any(horizon.anchor in ("scheduled", "opened") for horizon in horizons):
+    if not connector.feed.failures and any(horizon.anchor != "fixed" for horizon in horizons):
         connector.refuse_gaps(questions.filter(is_own, pl.col("scheduled").is_null())["question"])
     doubted, remarks = connector.doubt_schedules(questions, study)
     questions, notes = questions.with_columns(doubted.corrections(is_own)), notes + remarks
@@ -58,7 +61,10 @@ def fetch_windows(
     standing = [one for one in quote_types if max_age(study, source, horizons[0], one) is None]
     rows = needs.drop("is_due").iter_rows(named=True)
     jobs = [Window(**row, quote_types=quote_types, standing=standing) for row in rows]
-    answers = connector.feed.each("prices", lambda window: _answer(connector, window), jobs)
+    healing = Healing(connector, jobs, refetch_from)
+    if connector.feed.may_ask:
+        healing.ask()
+    answers = healing.answers
 
     # A question that is not due is not scored, so nothing hangs on its window yet.
     lacking = [
@@ -74,7 +80,7 @@ def fetch_windows(
             "Run without --offline to fetch them, or add --as-of with the time of the last run."
         )
     kept = wanted.filter(~pl.col("market").is_in([window.market for window, _ in lacking]))
-    markets, inputs = set(kept["market"]), dict[str, Input]()
+    markets, inputs, unknown = set(kept["market"]), dict[str, Input](), set[str]()
     remarked = {
         (f"{connector.name} no longer serves the prices, so they are left out", window.market)
         for window, answer in lacking
@@ -83,9 +89,10 @@ def fetch_windows(
     for window, answer in zip(jobs, answers, strict=True):
         if isinstance(answer, Prices) and window.market in markets:
             remarked |= {(answer.remark, window.market)} if answer.remark else set()
-            for receipt in answer.receipts:
+            unknown |= {answer.unknown_field} if answer.unknown_field else set()
+            for receipt in (connector.feed.first_alike(one, window.end) for one in answer.receipts):
                 # A page of prices need not name its market, so the input's name does.
-                name = f"{receipt.request}#{window.market}"
+                name = f"{answered_request(receipt)}#{window.market}"
                 if name not in inputs or inputs[name].receipt.time < receipt.time:
                     inputs[name] = Input(source=source.name, name=name, receipt=receipt)
     for remark, count in sorted(Counter(remark for remark, _ in remarked).items()):
@@ -103,19 +110,7 @@ def fetch_windows(
         left_out |= strangers
     withheld = _archived(connector, doubted.model_copy(update={"questions": sorted(left_out)}))
     failed = listed.filter(pl.col("market").is_in([window.market for window in unfetched]))
-    return FetchedPrices([*withheld, *inputs.values()], notes, len(failed), len(kept))
-
-
-def _answer(connector: Connector, window: Window) -> Prices | str:
-    try:
-        return connector.prices(window)
-    except NotFoundError:
-        return GONE
-    except FetchError as error:
-        connector.feed.fail(error)
-    except UnfetchedError:
-        pass
-    return UNFETCHED
+    return FetchedPrices([*withheld, *inputs.values()], notes, len(failed), len(kept), healing.symptoms(), unknown)
 
 
 def _skipped(connector: Connector, chosen: pl.DataFrame) -> list[Note]:

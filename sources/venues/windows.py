@@ -8,7 +8,7 @@ import polars as pl
 from oddsaudit.schemas.horizons import Horizon
 from oddsaudit.schemas.sources import Source
 from oddsaudit.schemas.study import Study
-from oddsaudit.schemas.units import HOUR
+from oddsaudit.schemas.units import DAY, HOUR
 from oddsaudit.sources.venues.listings import IS_QUESTION
 from oddsaudit.transforms.groups import question_dates
 from oddsaudit.transforms.horizons import cutoffs, due_times
@@ -48,20 +48,25 @@ def with_cutoffs(questions: pl.DataFrame, study: Study, source: Source) -> pl.Da
     """A row for each question and horizon. `oldest` allows an hour for a change of clocks."""
     frames = []
     for horizon in timed_horizons(study):
-        cutoff = cutoffs(questions, horizon, study)
+        instants = cutoffs(questions, horizon, study)
+        cutoff = pl.lit(instants)
         age = max_age(study, source, horizon, "trade")
-        due_at = pl.lit(due_times(questions, cutoff, horizon, study))
-        if horizon.anchor != "scheduled":
+        due_at = pl.lit(due_times(questions, instants, horizon, study))
+        if horizon.anchor in ("opened", "fixed"):
             # Leaving out the questions that have no schedule can make the others due at theirs.
             at_schedule = pl.when(pl.col("scheduled").is_not_null()).then(pl.max_horizontal("scheduled", cutoff))
             due_at = pl.min_horizontal(due_at, at_schedule)
+        is_far = pl.col("scheduled") - cutoff >= DAY if horizon.anchor == "life" else pl.lit(horizon.length >= DAY)
+        is_coarse = is_far & (cutoff - pl.col("opened") >= DAY).fill_null(True) & (age is None or age >= DAY)
         frames.append(
             questions.select(
                 *("namespace", "question", "opened", "schedule_seen_at"),
                 anchor=pl.lit(horizon.anchor),
+                needs_schedule=pl.lit(horizon.needs_schedule),
                 cutoff=cutoff,
                 due_at=due_at,
-                oldest=pl.lit(cutoff) - pl.lit(age, pl.Int64) - HOUR,
+                is_coarse=is_coarse.fill_null(False),
+                oldest=cutoff - pl.lit(age, pl.Int64) - HOUR,
             )
         )
     return pl.concat(frames).filter(pl.col("namespace") == source.question_namespace)
@@ -76,6 +81,7 @@ def wanted_windows(asked: pl.DataFrame, listed: pl.DataFrame, as_of: int, ends_a
         .group_by("market", end=end)
         .agg(
             pl.col("handle", "oldest").min(),
+            pl.col("is_coarse").all(),
             questions=pl.col("question").unique().sort(),
             opened=pl.col("trades_from").min(),
             resolved_at=pl.col("trades_until").max(),
