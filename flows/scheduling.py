@@ -13,7 +13,9 @@ import httpx
 import tenacity
 
 from oddsaudit.flows.launch import has_server, silence_prefect
-from oddsaudit.flows.studies import load_study
+from oddsaudit.flows.studies import load_study, study_keys
+from oddsaudit.flows.study_text import values_of
+from oddsaudit.schemas.environment import expand
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.warehouse.workspace import Workspace
 
@@ -24,6 +26,8 @@ def serve_study(
     study: str, folder: Path | None, mirrors: Sequence[Path], dask: str | None, cron: str, timezone: str, port: int
 ) -> None:
     name, workspace = load_study(study).study.name, Workspace.at(folder)
+    if (file := Path(study).expanduser()).is_file():
+        _require_variables(file)
     silence_prefect()
     from prefect.client.schemas.schedules import CronSchedule
     from prefect.settings import PREFECT_API_URL, temporary_settings
@@ -55,6 +59,14 @@ def serve_study(
         nightly.serve(
             name=name, schedules=[when], parameters=parameters, limit=1, entrypoint_type=EntrypointType.MODULE_PATH
         )
+
+
+def _require_variables(file: Path) -> None:
+    """Each night inherits this environment. A missing `notify` would otherwise fail when nobody can be told."""
+    keys = study_keys(file)
+    for key in ("path", "url", "base_url", "questions", "notify", "publish_to"):
+        for place in values_of(keys, key):
+            expand(place)
 
 
 @contextmanager

@@ -24,7 +24,9 @@ def without_secrets(text: str, keys: dict[str, Any]) -> str:
     def cleaned(token: re.Match[str]) -> str:
         if token[0].startswith("#"):
             return re.sub(
-                r"""(?i)\b(?!https?:|s3:)[a-z][a-z0-9]*://\S*[^\s"',\]]""", _in_comment, without_paths(token[0])
+                r"""(?i)\b(?!https?:|s3://[^\s@?]*(?:\s|$))[a-z][a-z0-9]*://\S*[^\s"',\]]""",
+                _in_comment,
+                without_paths(token[0]),
             )
         # A URL that is spelled with escapes, or over several lines, is not in the text as it is used.
         value = parse_toml(f"value = {token[0]}", "")["value"]

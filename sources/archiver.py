@@ -110,9 +110,10 @@ def _is_file(path: Path, name: str) -> bool:
         return path.is_file()
 
 
-def _refuse_unsaved_changes(path: Path, name: str) -> None:
+def _refuse_unsaved_changes(path: Path, name: str | None = None) -> None:
     """A database's newest rows may be in its write-ahead log, which would not be archived with it."""
     if path.suffix.lower() in DATABASE_SUFFIXES:
+        name = name or str(path)
         for ending in ("-wal", ".wal"):
             if (log := Path(f"{path}{ending}")).exists() and log.stat().st_size:
                 raise AuditError(

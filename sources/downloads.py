@@ -84,8 +84,8 @@ class Downloader:
         # A variable may have held the file's suffix, and need not be set now.
         request = re.compile(re.escape(shown) + r"(\.\w+){0,2}" * has_variable(download.url) + re.escape(mark))
         for receipt in reversed(self.receipts):
-            is_it = receipt.request == with_path or request.fullmatch(receipt.request)
-            is_it = is_it and download.sha256 in (None, receipt.sha256)
+            is_named = receipt.request == with_path or request.fullmatch(receipt.request)
+            is_it = is_named and download.sha256 in (None, receipt.sha256)
             if is_it and raw.blob_path(self.workspace, receipt.sha256).exists():
                 return receipt.model_copy(update={"request": shown + mark}) if receipt.request == with_path else receipt
         return None

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from os.path import expanduser
 from pathlib import PurePosixPath
 
-from oddsaudit.schemas.environment import VARIABLE, expand
+from oddsaudit.schemas.environment import VARIABLE, expand, has_variable
 from oddsaudit.sources.tables.formats.files import format_of
 
 WILDCARDS = {"**/": r"(?:.*[/\\])?", "**": ".*", "*": r"[^/\\]*", "?": r"[^/\\]", "/": r"[/\\]+"}
@@ -38,6 +38,8 @@ def namer(spelled: str) -> Callable[[str], str]:
     whole = re.compile("".join(f"({_regex(real)})" for _, real in pieces), re.DOTALL | re.IGNORECASE)
 
     def name(found: str) -> str:
+        if not has_variable(spelled):
+            return found
         if not (match := whole.fullmatch(found)):
             return f"{spelled}/{PurePosixPath(found).name}"
         shown = "".join(
