@@ -104,7 +104,7 @@ class Results:
     def _repr_html_(self) -> str | None:
         from oddsaudit.report.notebook import summary_html
 
-        if "findings" not in list(self.tables):  # a dry run, or a version of release 0.1.0
+        if not (self.database or isinstance(self.tables, UnstoredTables)):  # a dry run
             return None
         with self._database() as connection:
             return summary_html(connection, self.study)

@@ -31,7 +31,7 @@ from oddsaudit.warehouse.unstored import UnstoredTables
 
 # The study's keys that mean something without times. All others go to the source.
 CHOICES = (
-    *("title", "note", "splits", "bands", "bins", "cluster", "controls", "comparisons"),
+    *("title", "note", "event_noun", "splits", "bands", "bins", "cluster", "controls", "comparisons"),
     *("rescale_sides", "fill_missing_side"),
 )
 MEANINGS = ("odds", "scale", "outcomes", "sides", "wide", "set", "missing")  # which a ledger's cells never need

@@ -1,7 +1,9 @@
 """Opening a version from Python, and what its results offer."""
 
+import html
 import shutil
 import tarfile
+from xml.etree import ElementTree
 
 import duckdb
 import polars as pl
@@ -99,6 +101,18 @@ def test_a_version_of_the_first_release_opens_and_its_pairs_can_be_scored(tmp_pa
     for like in (None, results):
         scores = oddsaudit.score(results.pairs, like=like)
         assert_frame_equal(scores.bias.select(figures), results.bias.select(figures))
+    assert "<svg" in results._repr_html_()
     count = len(results.quotes.collect())
     shutil.rmtree(tmp_path / "ws/lake")
     assert results.connect().sql("SELECT count(*) FROM quotes").fetchall() == [(count,)] != [(0,)]
+
+
+def test_results_show_themselves_and_draw_charts(results, tmp_path):
+    for shown in (results, oddsaudit.score(results.pairs)):
+        assert results.findings["text"][0] in html.unescape(shown._repr_html_())
+        assert ElementTree.fromstring(shown.chart("reliability", forecaster="m", horizon="1d").svg).tag.endswith("svg")
+    with pytest.raises(AuditError, match="no horizon '7d'"):
+        results.chart("reliability", horizon="7d")
+    assert results.write_report(tmp_path / "copy.html").read_bytes() == results.report.read_bytes()
+    with pytest.raises(AuditError, match="workspace's own"):
+        oddsaudit.score(results.pairs, report=results.report)

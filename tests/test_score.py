@@ -1,0 +1,83 @@
+"""What `score` can be asked for, and where it may write."""
+
+import json
+import tempfile
+
+import numpy as np
+import polars as pl
+import pytest
+from pytest import approx
+from support import one
+from typer.testing import CliRunner
+
+import oddsaudit
+from oddsaudit import AuditError
+from oddsaudit.cli import app
+
+
+@pytest.fixture(scope="module")
+def table():
+    random = np.random.default_rng(3)
+    chance = random.uniform(0.1, 0.9, 120).round(2)
+    questions = pl.DataFrame({"id": range(120), "chance": chance, "won": random.random(120) < chance})
+    questions = questions.with_columns(side=pl.col("id") % 2, season=pl.col("id") % 12, note=pl.col("id") % 3, base=0.4)
+    return pl.concat(
+        questions.with_columns(who=pl.lit(name), chance=chance) for name, chance in (("a", "chance"), ("b<i>", 0.7))
+    )
+
+
+def command(table, folder, *words):
+    table.write_csv(folder / "f.csv")
+    roles = ["--probability", "chance", "--outcome", "won", "--question", "id", "--forecaster", "who"]
+    return CliRunner().invoke(app, ["score", str(folder / "f.csv"), *roles, *map(str, words)], catch_exceptions=False)
+
+
+def brier(table, price):
+    return table.select(((price - pl.col("won").cast(int)) ** 2).mean()).item()
+
+
+def test_the_command_passes_on_a_studys_keys_and_writes_a_report(table, tmp_path):
+    options = "--cluster season --cross side,note --controls coin=0.5,usual=base --title Mine --json --report"
+    found = json.loads(command(table, tmp_path, *options.split(), tmp_path / "out.html").stdout)
+    own = table.filter(who="a")
+    compared = one(pl.DataFrame(found["comparison"]), comparison="a vs b<i>")
+    assert (compared["n"], compared["events"]) == (120, 12)
+    assert compared["brier_diff"] == approx(brier(own, pl.col("chance")) - brier(own, 0.7))
+    skill = pl.DataFrame(found["skill"]).filter(forecaster="a")
+    assert skill["brier_control"].to_list() == approx([0.25, brier(own, 0.4)])
+    assert {(row["split"], row["n"]) for row in found["bias_by_segment"]} == {("side | note", 20)}
+    page = (tmp_path / "out.html").read_text()
+    assert all(text in page for text in ("<title>Mine", "<svg", "b&lt;i&gt;"))
+    assert str(tmp_path) not in page
+
+
+def test_score_takes_out_a_margin():
+    odds = pl.DataFrame({"home": [1.8, 1.5], "away": [1.8, 2.5], "winner": ["H", "A"]})
+    pairs = oddsaudit.score(odds, odds="decimal", sides={"H": "home", "A": "away"}, rescale_sides=True, by="side").pairs
+    assert pairs.filter(side="H")["p"].to_list() == approx([0.5, 0.625])
+
+
+def test_a_report_never_replaces_its_input(table, tmp_path):
+    table.write_csv(tmp_path / "f.csv")
+    saved = (tmp_path / "f.csv").read_bytes()
+    (tmp_path / "soft.html").symlink_to("f.csv")
+    (tmp_path / "hard.html").hardlink_to(tmp_path / "f.csv")
+    for name in ("f.csv", "soft.html", "hard.html"):
+        with pytest.raises(AuditError, match="--report"):
+            oddsaudit.score(tmp_path / "f.csv", "chance", "won", report=tmp_path / name)
+    assert (tmp_path / "f.csv").read_bytes() == saved
+
+
+def test_a_frame_is_not_written_to_disk(table, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(tempfile.TemporaryDirectory, "cleanup", lambda self: self._finalizer.detach())
+    results = oddsaudit.score(table, "chance", "won", sql="FROM file WHERE who = 'a'")
+    assert results.pairs["p"].to_list() == table.filter(who="a")["chance"].to_list()
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+
+
+def test_the_command_does_not_load_pandas(lab):
+    lab.write("f.csv", "probability,outcome\n.2,0\n")
+    imported = lab.cli("score", "f.csv", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    assert "pandera" in imported
+    assert not any(name in imported for name in ("pandas.core", "hypothesis.core", "prefect", "httpx", "jinja2"))
