@@ -10,6 +10,7 @@ from oddsaudit.schemas.horizons import GIVEN, Horizon
 from oddsaudit.schemas.sources import Parsing
 from oddsaudit.schemas.tables import LEDGER
 from oddsaudit.schemas.units import CERTAIN, PRICE_RULES
+from oddsaudit.sources.tables.mapping import FORECASTERS, is_called
 from oddsaudit.transforms import cells
 from oddsaudit.transforms.statuses import PRICED, SCORED
 from oddsaudit.transforms.times import instants
@@ -23,7 +24,11 @@ def is_cut(header: Collection[str], names_its_prices: bool) -> bool:
     """A table with the ledger's `p` and `y` is a cut, unless its user reads it as a plain one and nothing says so."""
     if not {"p", "y"} <= {*header}:
         return False
-    return "price_rule" in header or "namespace" in header or not (names_its_prices or "probability" in header)
+    if "price_rule" in header or "namespace" in header:
+        return True
+    # Read as a cut, forecasters under another heading would be pooled without a word.
+    hides_forecasters = "forecaster" not in header and any(is_called(FORECASTERS, name) for name in header)
+    return not (names_its_prices or "probability" in header or hides_forecasters)
 
 
 def typed(cut: pl.DataFrame) -> pl.DataFrame:
@@ -67,7 +72,8 @@ def completed(cut: pl.DataFrame, name: str) -> pl.DataFrame:
     """A typed cut with every column of the ledger, and checked. `name` stands in for a forecaster or a source."""
     if cut.is_empty():
         raise AuditError("The cut has no rows, so there is nothing to score. Check its filter.")
-    priced = pl.when(pl.col("y").is_null()).then(pl.lit("pending")).otherwise(pl.lit("scored"))
+    if "status" not in cut.columns and (cut["p"].has_nulls() or cut["y"].has_nulls()):
+        raise AuditError(f"A cut of `ledger` must keep `status`, which says which rows are pairs. {MEND}")
     absent = {
         "forecaster": pl.lit(name),
         "namespace": pl.lit(name),
@@ -75,7 +81,7 @@ def completed(cut: pl.DataFrame, name: str) -> pl.DataFrame:
         "question": pl.int_range(1, pl.len() + 1).cast(pl.String),
         "horizon": pl.lit(GIVEN),
         "price_rule": pl.lit("last"),
-        "status": pl.when(pl.col("p").is_null()).then(pl.lit("no_price")).otherwise(priced),
+        "status": pl.lit("scored"),
     }
     cut = cut.with_columns(value.alias(column) for column, value in absent.items() if column not in cut.columns)
     cut = pl.concat([LEDGER.empty(), cut], how="diagonal")

@@ -1,7 +1,6 @@
 """Opening a published version for an analyst: its tables, its quotes, and what else its run knew."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,7 +10,7 @@ from polars.io.plugins import register_io_source
 
 from oddsaudit.flows.cut_columns import typed
 from oddsaudit.flows.reopening import UnreadableInputsError, add_version_views
-from oddsaudit.flows.restoring import compact_ledger, questions_of
+from oddsaudit.flows.restoring import QUESTION, compact_ledger, questions_of
 from oddsaudit.flows.results import Results
 from oddsaudit.flows.studies import outline_of
 from oddsaudit.schemas.study import Study
@@ -68,11 +67,16 @@ def scan_quotes(published: Versions, version: str) -> pl.LazyFrame:
 def marks_of(published: Versions, version: str, study: Study, tables: Mapping[str, pl.DataFrame]) -> Marks:
     """Worked out again as the run did, and only where its notes show that there are any."""
     topics = {*tables["notes"]["topic"]}
-    if not topics & {"matches", "results_as_prices"}:
+    if not topics & {"matches", "results_as_prices"} and study.cluster == "event":
         return Marks({})
-    rows = typed(tables["ledger"])
-    with TemporaryDirectory(prefix="oddsaudit-") as folder:  # a reader writes nothing to the workspace
-        confirmed = read_matches(Workspace(Path(folder), published.workspace.raw), published.manifest(version).inputs)
-    ledger, _ = compact_ledger(rows, questions_of(rows, set()), study)
-    ledger = replace(ledger, questions=with_items(ledger.questions, confirmed)[0])
-    return Marks.of(mark_prices_that_are_results(ledger, study)[0] if "results_as_prices" in topics else ledger)
+    ledger, confirmed = None, None
+    if "results_as_prices" in topics:
+        rows = typed(tables["ledger"])
+        ledger, _ = mark_prices_that_are_results(compact_ledger(rows, questions_of(rows, set()), study)[0], study)
+    if "matches" in topics:
+        with TemporaryDirectory(prefix="oddsaudit-") as folder:  # a reader writes nothing to the workspace
+            archive = Workspace(Path(folder), published.workspace.raw)
+            confirmed = read_matches(archive, published.manifest(version).inputs)
+    questions = tables["questions"] if "questions" in list(tables) else questions_of(tables["ledger"], set())
+    questions = questions.sort(QUESTION).with_columns(scheduled_zone=pl.lit(None, pl.String))
+    return Marks.of(with_items(questions, confirmed)[0], ledger, study)

@@ -24,7 +24,7 @@ from oddsaudit.transforms.times import is_bare_date
 
 QUESTION = ("namespace", "question")
 OF_QUESTIONS = (*QUESTION_TEXTS, "scheduled", "scheduled_date", "opened", "outcome", "payout", "resolved_at")
-MARKS = ("item", "flipped", "knew_result")
+MARKS = ("item", "flipped", "knew_result", "clustered_by")
 ZONE_AHEAD_BY = {hours: f"Etc/GMT{-hours:+d}" for hours in range(-12, 15)}
 
 
@@ -39,7 +39,11 @@ def keys_of_cut(cut: pl.DataFrame) -> dict[str, Any]:
         {"name": name, "path": "cut", "covers_all_answers": name in adjusted or None}
         for name in sorted(cut["source"].drop_nulls().unique()) or ["controls"]
     ]
+    clusters = cut["clustered_by"].fill_null("event").unique().sort() if "clustered_by" in cut else ["event"]
+    if len(clusters) > 1:
+        raise AuditError(f"The cut's runs cluster by {' and '.join(clusters)}. Drop `clustered_by`, and give `cluster`.")
     return {
+        "cluster": clusters[0],
         "horizons": sorted(cut["horizon"].unique(), key=_earliest_first),
         "price": [rule for rule in PRICE_RULES if rule in cut["price_rule"].unique()],
         "controls": {name: low if low is not None and low == high else "p" for name, low, high in controls},

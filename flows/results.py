@@ -123,7 +123,8 @@ class Results:
     @cached_property
     def _marks(self) -> Marks:
         if isinstance(self.tables, UnstoredTables | PresentTables):
-            return Marks.of(self.tables.analysis.ledger)
+            ledger = self.tables.analysis.ledger
+            return Marks.of(ledger.questions, ledger, self.study)
         if self.stored_in is None or self.version is None:
             return Marks({})
         from oddsaudit.flows.opening import marks_of

@@ -8,9 +8,11 @@ import pytest
 from polars.testing import assert_frame_equal
 from pytest import approx
 from support import Lab, one
+from typer.testing import CliRunner
 
 import oddsaudit
 from oddsaudit import AuditError
+from oddsaudit.cli import app
 
 COUNT = 160
 STUDY = """
@@ -115,6 +117,15 @@ def test_like_keeps_the_runs_clusters_in_a_cut_of_few_days(results):
     assert one(oddsaudit.score(cut, like=results).bias, weighting="equal")["events"] == cut["scheduled"].n_unique() < 5
 
 
+def test_a_cut_keeps_the_studys_cluster_also_through_an_export(lab):
+    results = lab.run(market("q", ["ann"]).write_csv(), top='horizons = ["1d"]\ncluster = "size"')
+    assert one(results.bias, weighting="equal")["events"] == 5
+    words = ["export", "s", "pairs", "-o", str(lab.folder / "pairs.csv"), "--workspace", str(lab.workspace)]
+    assert CliRunner().invoke(app, words).exit_code == 0
+    for cut in (results.pairs, lab.folder / "pairs.csv"):
+        assert_same(oddsaudit.score(cut), results, ["bias"])
+
+
 def test_hindsight_keeps_its_doubt_and_a_cut_is_not_judged_again(lab):
     honest = market("q", ["honest"])
     knew = honest.with_columns(forecaster=pl.lit("knew"), last=pl.when(outcome="yes").then(1.0).otherwise(0.009))
@@ -147,6 +158,8 @@ def test_a_cut_takes_new_columns_controls_and_other_roles(results):
         (lambda cut: cut.with_columns(y=pl.int_range(pl.len()) % 2), {}, "both y = 0 and y = 1"),
         (lambda cut: cut.with_columns(dear=pl.col("p") > 0.6), {"by": "dear"}, "several values"),
         (lambda cut: cut, {"probability": "ask"}, "no `p`"),
+        (lambda cut: cut.drop("status").with_columns(pl.col("y").replace(0, None)), {}, "keep `status`"),
+        (lambda cut: cut.select("p", "y", model="forecaster"), {}, "Name one"),
         (lambda cut: cut, {"scale": 100}, "takes no `scale`"),
     ],
 )
