@@ -113,7 +113,7 @@ def demo(*, workspace: PathLike | None = None, progress: Progress | None = None)
 
 
 def open(study: PathLike, *, version: str | None = None, workspace: PathLike | None = None) -> Results:
-    """A published version, the latest by default. Nothing is run. Once a study has run, its name serves for its file."""
+    """A published version, the latest by default. Nothing is run. A study's name serves for its file."""
     from oddsaudit.flows.opening import open_version
 
     return open_version(versions_of(study, workspace), version)

@@ -48,9 +48,7 @@ class Explanations(Shown, list[Explanation]):
         """Those around each cutoff, with the `role` that each played."""
         keys = (*QUESTION, *SERIES)
         return pl.concat(
-            pick.quotes.select(
-                *(pl.repeat(pick.row[key], pl.len(), dtype=pl.String).alias(key) for key in keys), pl.all()
-            )
+            pick.quotes.select(*(pl.repeat(str(pick.row[key]), pl.len()).alias(key) for key in keys), pl.all())
             for one in self
             for pick in one.picks
         )

@@ -44,6 +44,17 @@ def add_views_or_warn(
         return []
 
 
+def add_views_for(
+    table: str, published: Versions, version: str, workers: Workers, connection: duckdb.DuckDBPyConnection
+) -> None:
+    """What a version's database lacks of one table, to export it."""
+    if table in ("quotes", "resolutions"):
+        add_version_views(connection, published.workspace, published.manifest(version), workers)
+    elif table in ("ledger", "pairs"):
+        results = open_version(published, version)
+        marks_of(published, version, results.study, results.tables).add_to(connection)
+
+
 def scan_quotes(published: Versions, version: str) -> pl.LazyFrame:
     """The view `quotes`, in batches. Each scan has a connection of its own, so a query may read the frame twice."""
     database, manifest = published.folder / version / DATABASE, published.manifest(version)

@@ -41,7 +41,9 @@ def keys_of_cut(cut: pl.DataFrame) -> dict[str, Any]:
     ]
     clusters = cut["clustered_by"].fill_null("event").unique().sort() if "clustered_by" in cut else ["event"]
     if len(clusters) > 1:
-        raise AuditError(f"The cut's runs cluster by {' and '.join(clusters)}. Drop `clustered_by`, and give `cluster`.")
+        raise AuditError(
+            f"The cut's runs cluster by {' and '.join(clusters)}. Drop `clustered_by`, and give `cluster`."
+        )
     return {
         "cluster": clusters[0],
         "horizons": sorted(cut["horizon"].unique(), key=_earliest_first),
@@ -119,7 +121,7 @@ def compact_ledger(
     for (question,) in rows.filter(pl.col("series").diff() == 0, pl.col(ID) == pl.col(ID).shift())[:1, [ID]].rows():
         raise AuditError(
             f"The cut has question '{questions['question'][question]}' twice for one forecaster, horizon and price "
-            f"rule. Keep the columns {', '.join(LEDGER.key)}; and if it was joined, look for repeats in the other table."
+            f"rule. Keep the columns {', '.join(LEDGER.key)}; and if it was joined, look for repeats in the other side."
         )
     rows = validate(PAIRS, filled_out(rows, COMPACT_LEDGER))
     questions = _with_outcomes(questions, rows)

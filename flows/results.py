@@ -139,7 +139,9 @@ def published_results(
     tables = StoredTables(database) if was_built else PresentTables(database, analysis)
     tables.frames["sources"] = sources_table(analysis.provenance.health)  # of this run, also if it built nothing
     report = database.with_name(REPORT)
-    return Results(analysis.study, tables, analysis.version, database, report, is_news, failed_sources, stored_in=published)
+    return Results(
+        analysis.study, tables, analysis.version, database, report, is_news, failed_sources, stored_in=published
+    )
 
 
 def dry_run_results(analysis: Analysis, failed_sources: Mapping[str, str]) -> Results:

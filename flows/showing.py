@@ -12,7 +12,14 @@ class Shown(ABC):
         """Sentences and frames, in the order in which to read them."""
 
     def __repr__(self) -> str:
-        with pl.Config(tbl_cols=-1, tbl_width_chars=200, fmt_str_lengths=100, tbl_rows=40, tbl_hide_dataframe_shape=True, tbl_hide_column_data_types=True):
+        with pl.Config(
+            tbl_cols=-1,
+            tbl_width_chars=200,
+            fmt_str_lengths=100,
+            tbl_rows=40,
+            tbl_hide_dataframe_shape=True,
+            tbl_hide_column_data_types=True,
+        ):
             return "\n".join(map(str, self.parts()))
 
     def _repr_html_(self) -> str:

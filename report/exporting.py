@@ -77,17 +77,19 @@ def export_table(
     kind: str,
     add_views: Callable[[duckdb.DuckDBPyConnection], object] | None = None,
 ) -> int:
-    """Returns the number of rows. `add_views` gives a connection the lake's views, and is called only for them."""
+    """Returns the number of rows. `add_views` gives the connection what the database lacks of the table."""
     with reading(database) as connection:
         tables = [name for (name,) in connection.execute("SHOW TABLES").fetchall()]
-        if table in LAKE_VIEWS and add_views:
-            add_views(connection)
-        elif table not in tables:
+        if table not in (*tables, *LAKE_VIEWS):
             raise AuditError(f"There is no table '{table}'. {nearest(table, [CHARTS, *LAKE_VIEWS, *tables])}")
+        if add_views:
+            add_views(connection)
         types = {name: kind for name, kind, *_ in connection.execute(f"DESCRIBE {quoted(table)}").fetchall()}
         [(count,)] = connection.execute(f"SELECT count(*) FROM {quoted(table)}").fetchall()
         with _drafts(target.parent) as scratch:
             draft = scratch / f"table.{kind}"
+            if table in ("ledger", "pairs") and "questions" in tables:
+                _put_in_order(connection, table, scratch)
             if kind == "xlsx":
                 from oddsaudit.report.workbook import write_workbook
 
@@ -99,6 +101,18 @@ def export_table(
                 )
             move_into_place(draft, target)
     return int(count)
+
+
+def _put_in_order(connection: duckdb.DuckDBPyConnection, view: str, scratch: Path) -> None:
+    """The view is a join, whose order varies from one reading to the next. A sorted copy takes its name."""
+    connection.execute(f"""
+        SET temp_directory = {literal(str(scratch))}; SET memory_limit = '1GB';
+        CREATE TEMP TABLE sorted AS
+        SELECT {view}.* FROM {view} JOIN stored.series USING (forecaster, horizon, price_rule)
+        ORDER BY namespace, question, series.series;
+        DROP VIEW IF EXISTS temp.main.{view};
+        ALTER TABLE sorted RENAME TO {view}
+    """)
 
 
 def _csv_column(name: str, kind: str) -> str:

@@ -9,10 +9,10 @@ import polars as pl
 from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.tables import SERIES
 from oddsaudit.schemas.units import PERIODS
-from oddsaudit.transforms.overrides import column_called
-from oddsaudit.warehouse.connections import literal
 from oddsaudit.transforms.cells import compound
 from oddsaudit.transforms.ledger import Ledger
+from oddsaudit.transforms.overrides import column_called
+from oddsaudit.warehouse.connections import literal
 
 
 @dataclass(frozen=True)

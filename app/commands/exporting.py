@@ -43,8 +43,8 @@ def export(
 ) -> None:
     """Write a table as CSV, Parquet or Excel, or the charts as SVG or PNG."""
     from oddsaudit.commands.terminal import Terminal, progress
+    from oddsaudit.flows.opening import add_views_for
     from oddsaudit.flows.overwrites import refuse_to_write_an_input
-    from oddsaudit.flows.reopening import add_version_views
     from oddsaudit.flows.studies import outline_of
     from oddsaudit.report import exporting
     from oddsaudit.transforms.display import counted
@@ -66,8 +66,7 @@ def export(
         terminal.say(f"Wrote {counted(len(files), 'chart')} of version {version} to {target}")
         terminal.finish(document | {"files": files})
     else:
-        manifest, workers = published.manifest(version), Workers(progress)
-        add_views = partial(add_version_views, workspace=published.workspace, manifest=manifest, workers=workers)
+        add_views = partial(add_views_for, what, published, version, Workers(progress))
         rows = exporting.export_table(database, what, target, kind, add_views)
         terminal.say(f"Wrote {counted(rows, 'row')} of {what}, version {version}, to {target}")
         terminal.finish(document | {"files": [target], "table": what, "rows": rows})

@@ -27,7 +27,7 @@ def whole_table(table: Path | pl.DataFrame, name: str, shape: Shape) -> Rows:
             if shape.keys.sql:
                 batches = list(run_query(iter(batches), name, shape.keys, Path(scratch)))
         elif table.is_file():
-            _refuse_unsaved_changes(table)
+            _refuse_unsaved_changes(table, name)
             batches = list(table_rows(table, name, shape, Path(scratch)))
         else:
             raise AuditError(f"There is no file {table}.")
