@@ -61,7 +61,7 @@ def destination(spelled: str, folder: Path) -> Destination:
         return Bucket(spelled, buckets.bucket_path(place, spelled).rstrip("/"))
     # A single letter is a Windows drive.
     if not place.strip() or re.match(r"[A-Za-z][\w+.-]+:[/\\]", place):
-        raise AuditError("a place must be a folder, or a bucket such as s3://BUCKET/FOLDER.")
+        raise AuditError(f"'{spelled}' is neither a folder nor a place such as s3://BUCKET/FOLDER.")
     return Folder(spelled, folder / Path(place).expanduser())
 
 

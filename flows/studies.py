@@ -49,9 +49,7 @@ def load_study(name: str | os.PathLike[str]) -> StudyFile:
         keys["calendar"] = load_calendar(keys["calendar"], folder)
     study = validate_study(keys, str(path))
     _refuse_reading_hidden_paths(study)
-    for place in (place for key in ("path", "questions", "publish_to") for place in values_of(keys, key)):
-        if is_in_a_bucket(place):  # before keys that were written into it could be stored
-            bucket_path(re.sub(VARIABLE, "name", place), place)
+    _refuse_unusable_places(study, keys)
     return StudyFile(study, without_secrets(text, keys), folder)
 
 
@@ -128,6 +126,16 @@ def _read(path: Path, shown: str | None = None) -> str:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeError:
         raise AuditError(f"{name} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
+
+
+def _refuse_unusable_places(study: Study, keys: dict[str, Any]) -> None:
+    if study.matches and (has_variable(study.matches) or is_in_a_bucket(study.matches)):
+        raise AuditError("matches: give a plain path on the disk, with no variable, as `match` writes to it.")
+    for place in (place for key in ("path", "questions", "publish_to") for place in values_of(keys, key)):
+        if is_in_a_bucket(place):  # before keys that were written into it could be stored
+            bucket_path(re.sub(VARIABLE, "name", place), place)
+    if any(re.match(r"(?!s3:)[a-z][\w+.-]+://", place, re.IGNORECASE) for place in study.publish_to):
+        raise AuditError("publish_to: a place is a folder, or in a bucket such as s3://BUCKET/FOLDER.")
 
 
 def _refuse_reading_hidden_paths(study: Study) -> None:

@@ -206,8 +206,11 @@ def test_a_copy_to_a_bucket_that_fails_midway_is_taken_back(built, bucket, monke
     assert (bucket.get("latest.html")[0], bucket.get("latest.duckdb")[0]) == files_of(built[1][0])
 
 
-def test_one_bad_place_holds_up_no_other(built, bucket, tmp_path):
-    problems = send(built, 0, [f"{bucket.url}-absent/site", "ftp://127.0.0.1/site", str(tmp_path)])
+def test_one_bad_place_holds_up_no_other(built, bucket, tmp_path, monkeypatch):
+    monkeypatch.setenv("PLACE", "ftp://me:hunter2@127.0.0.1/site")
+    with pytest.raises(AuditError, match="publish_to: a place is a folder"):  # before its password could be stored
+        send(built, 0, "ftp://me:hunter2@127.0.0.1/site")
+    problems = send(built, 0, [f"{bucket.url}-absent/site", "${PLACE}", str(tmp_path)])
     assert (len(problems), "no such bucket" in problems[0], (tmp_path / "latest.html").exists()) == (2, True, True)
 
 
