@@ -27,7 +27,7 @@ def real_address(spelled: str, shown: str) -> Iterator[str]:
     try:
         yield real
     except AuditError as error:
-        forms = sorted({host_and_file(real), without_credentials(real).rstrip("/")}, key=len, reverse=True)
+        forms = sorted({host_and_file(real).rstrip("/"), without_credentials(real).rstrip("/")}, key=len, reverse=True)
         texts = [concealed(text, spelled) for text in re.split("|".join(map(re.escape, forms)), str(error))]
         error.args = (shown.join(text if host[1] in spelled else text.replace(host[1], "its host") for text in texts),)
         raise error from None
