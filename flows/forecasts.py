@@ -16,12 +16,13 @@ from oddsaudit.transforms.hindsight import mark_prices_that_are_results
 from oddsaudit.transforms.ledger import Ledger, build_ledger
 from oddsaudit.transforms.matching import with_items
 from oddsaudit.transforms.overrides import apply_overrides, columns_named, labels_named, with_numbers
-from oddsaudit.transforms.picks import Picks, latest_quotes
+from oddsaudit.transforms.picks import Picks
 from oddsaudit.transforms.plan import Plan, make_plan
-from oddsaudit.transforms.prices import QUOTE_TYPE_OF_RULE
-from oddsaudit.transforms.questions import ID, QUOTES_TABLE, describe_questions, number_questions, resolve_questions
+from oddsaudit.transforms.prices import QuoteType
+from oddsaudit.transforms.questions import ID, QUOTES_TABLE, describe_questions, resolve_questions
 from oddsaudit.transforms.spelling import one_spelling
 from oddsaudit.warehouse.chunks import rows_of_type
+from oddsaudit.warehouse.numbering import number_afresh
 from oddsaudit.warehouse.workers import thread_pool
 
 
@@ -39,7 +40,7 @@ def ledger_of_forecasts(facts: Facts, study: Study, now: int) -> tuple[Ledger, G
     with thread_pool() as pool:
         grouping = pool.submit(group_questions, questions, study)
         plan = make_plan(study, questions, quotes.with_columns(*unnamed, last_time="time"))
-        ledger, too_good = mark_prices_that_are_results(build_ledger(study, plan, _picks(plan, study), now), study)
+        ledger, too_good = mark_prices_that_are_results(build_ledger(study, plan, _picks(plan), now), study)
         groups = grouping.result()
     ledger = replace(ledger, questions=with_numbers(questions, study))
     return ledger, groups, [*rule_notes(ledger, study, overridden), *doubts, *too_good, *groups.notes(study)]
@@ -50,28 +51,35 @@ def _numbered(frames: list[pl.DataFrame], study: Study) -> tuple[pl.DataFrame, l
     quotes, *others = frames
     lines = quotes["line"]
     if not study.sources[0].sides and len(lines) > 1 and (lines.diff() > 0).sum() == len(lines) - 1:
-        ids, (quotes,) = number_questions([quotes], study)
+        ids, (quotes,) = _with_numbers([quotes], study)
         of_line = pl.repeat(None, lines[-1] + 2, dtype=pl.UInt32, eager=True).scatter(lines, quotes[ID])
         found = [of_line.gather(frame["line"].clip(upper_bound=lines[-1] + 1)) for frame in others]
         if not any(numbers.has_nulls() for numbers in found):
             numbered = zip(others, found, strict=True)
             return ids, [quotes, *(frame.drop("question").with_columns(own.alias(ID)) for frame, own in numbered)]
-    return number_questions([frame.cast({"question": pl.Categorical}) for frame in frames], study)
+    return _with_numbers(frames, study)
 
 
-def _picks(plan: Plan, study: Study) -> Picks:
+def _with_numbers(frames: list[pl.DataFrame], study: Study) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
+    names, numbers = number_afresh([frame["question"] for frame in frames])
+    namespace = study.sources[0].question_namespace
+    ids = pl.select(namespace=pl.lit(namespace, pl.Enum([namespace])), question=names, source=pl.lit(0, pl.UInt16))
+    numbered = zip(frames, numbers, strict=True)
+    return ids, [frame.drop("question").with_columns(pl.Series(ID, own)) for frame, own in numbered]
+
+
+def _picks(plan: Plan) -> Picks:
     """Each row is a timeline of one quote, which is picked wherever it is in time."""
-    lookups = np.flatnonzero(plan.index["time"].to_numpy()[:, None] <= plan.cutoffs_for(plan.index))
-    offers = plan.index.select("^(time|last|bid|ask|volume|file|line)$")[lookups // len(plan.horizons)]
-    offers = offers.with_columns(pick_id=plan.pick_ids(plan.index, lookups).astype(np.uint32))
+    timeline, horizon = np.nonzero(plan.index["time"].to_numpy()[:, None] <= plan.cutoffs_for(plan.index))
+    offers = plan.index.select("^(entry|time|last|bid|ask|volume|file|line)$")[timeline]
+    pick_id = plan.pick_ids(plan.index, timeline, horizon)
     has_quote = np.zeros(plan.pick_count, dtype=bool)
-    has_quote[offers["pick_id"].filter(rows_of_type(offers, "quote")).to_numpy()] = True
+    has_quote[pick_id[rows_of_type(offers, "quote").to_numpy()]] = True
     volume = None
     if "volume" in offers.columns:
-        volume = pl.repeat(None, plan.pick_count, dtype=pl.Int64, eager=True)
-        volume = volume.scatter(offers["pick_id"], offers["volume"])
-    quotes = {
-        kind: latest_quotes([offers.filter(rows_of_type(offers, kind))], plan.pick_count, kind)
-        for kind in {QUOTE_TYPE_OF_RULE[rule] for rule in study.price}
-    }
-    return Picks(quotes, has_quote, volume, pl.Series([0], dtype=pl.UInt16))
+        volume = pl.repeat(None, plan.pick_count, dtype=pl.Int64, eager=True).scatter(pick_id, offers["volume"])
+
+    def offers_at(number: int, quote_type: QuoteType) -> pl.DataFrame:
+        return offers.filter(rows_of_type(offers, quote_type) & pl.Series(horizon == number))
+
+    return Picks(has_quote, volume, pl.Series([0], dtype=pl.UInt16), offers_at)

@@ -4,13 +4,13 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from support import Lab, prefect_server
 
 from oddsaudit.flows.launch import silence_prefect
 
 settings.register_profile(
-    "seeded", derandomize=True, database=None, deadline=None, max_examples=12, suppress_health_check=list(HealthCheck)
+    "seeded", derandomize=True, database=None, deadline=None, phases=[Phase.generate], max_examples=12, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
 

@@ -53,7 +53,7 @@ def _paces(index: pl.DataFrame) -> pl.DataFrame:
         .group_by("entry", ID)
         .agg(
             pl.max("last_quote"),
-            (pl.col("squared_gaps") + pl.col("between") ** 2).sum(),
+            (pl.col("squared_gaps").cast(pl.Float64) + pl.col("between") ** 2).sum(),
             hours=((pl.col("last_quote") - pl.col("first_quote")) / HOUR + pl.col("between")).sum(),
         )
     )
@@ -76,7 +76,7 @@ def _wait(usual_hours: float, oldest: int | None, horizon: Horizon) -> int:
     if horizon.anchor in ("given", "closed"):
         return 0
     # A power of two seldom moves as quotes come in.
-    rounded = HOUR << math.ceil(math.log2(max(round(usual_hours, 6), 1)))
+    rounded = HOUR << math.ceil(math.log2(max(round(usual_hours, 3), 1)))
     return min(limit for limit in (rounded, oldest, horizon.length) if limit)
 
 

@@ -20,7 +20,7 @@ from oddsaudit.transforms.controls import control_entries
 from oddsaudit.transforms.exclusions import Exclusions
 from oddsaudit.transforms.horizons import apply_horizon_rules, due_times
 from oddsaudit.transforms.pairs import keep_complete_pairs
-from oddsaudit.transforms.picks import Picks
+from oddsaudit.transforms.picks import Picks, latest_quotes
 from oddsaudit.transforms.plan import Plan
 from oddsaudit.transforms.prices import QUOTE_TYPE_OF_RULE, oldest_fresh, read_prices
 from oddsaudit.transforms.questions import ID
@@ -100,8 +100,8 @@ def _candidates(study: Study, plan: Plan, picks: Picks, entries: pl.DataFrame, a
             status=pl.lit("scored", STATUS),
         ).with_columns(lacks_cutoff=_lacks_cutoff() if cutoff.has_nulls() and horizon.anchor != "given" else False)
         for place, rule in enumerate(study.price, number * len(study.price)):
-            quotes = picks.quotes[QUOTE_TYPE_OF_RULE[rule]]
-            rows = at_horizon.hstack(quotes.rows.select(pl.all().gather(padded(quotes.row_of_pick[own]))))
+            quote_type = QUOTE_TYPE_OF_RULE[rule]
+            rows = at_horizon.hstack(latest_quotes(picks.offers(number, quote_type), len(entries), quote_type))
             rows = rows.with_columns(
                 series=pl.col("forecaster") + place * len(forecasters),
                 price_rule=pl.lit(rule, pl.Enum(PRICE_RULES)),

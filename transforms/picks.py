@@ -1,6 +1,6 @@
 """Choosing each pick: of the quotes that the lake offers at or before a cutoff, the latest."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,53 +16,42 @@ PICKED = {name: QUOTES[name] for name in ("time", *PRICES, "file", "line")}
 
 
 @dataclass(frozen=True)
-class PickedQuotes:
-    rows: pl.DataFrame  # PICKED, and `price_conflict` where the instant has two prices
-    row_of_pick: pl.Series  # for each pick_id; null where there is no quote
-
-
-@dataclass(frozen=True)
 class Picks:
-    """What the lake holds at each cutoff, by pick_id."""
+    """What the lake holds at each cutoff. The arrays have a value for each pick_id."""
 
-    quotes: dict[QuoteType, PickedQuotes]
     has_quote: NDArray[np.bool_]
     volume: pl.Series | None  # traded up to the cutoff
     source_of_file: pl.Series
+    # Each chunk's latest quotes of a type for each `entry` at a horizon. All horizons at once would fill the memory.
+    offers: Callable[[int, QuoteType], pl.DataFrame]
 
 
-def latest_quotes(offers: Iterable[pl.DataFrame], pick_count: int, quote_type: QuoteType) -> PickedQuotes:
-    """The latest of the quotes offered for each `pick_id`. Offer the newest first: few losers are then ever held."""
-    latest = np.full(pick_count, NEVER)
-
-    def unbeaten(frame: pl.DataFrame) -> pl.DataFrame:
-        return frame.filter(pl.Series(frame["time"].to_numpy() >= latest[frame["pick_id"].to_numpy()]))
-
-    winners = []
-    for frame in map(unbeaten, offers):
-        np.maximum.at(latest, frame["pick_id"].to_numpy(), frame["time"].to_numpy())
-        winners.append(frame)
-    winners = [unbeaten(frame) for frame in winners]
-    rows = pl.concat([pl.DataFrame(schema={"pick_id": pl.UInt32}), *winners], how="diagonal")
-    del winners
-    rows = filled_out(rows, PICKED).with_columns(price_conflict=False)
-    pick_id = rows["pick_id"].to_numpy()
-    if (tied := pl.Series((np.bincount(pick_id, minlength=pick_count) > 1)[pick_id])).any():
-        rows = pl.concat([rows.filter(~tied), _break_ties(rows.filter(tied), quote_type)])
-    row_of_pick = pl.repeat(None, pick_count, dtype=pl.UInt32, eager=True)
-    row_of_pick.scatter(rows["pick_id"], pl.int_range(len(rows), dtype=pl.UInt32, eager=True))
-    return PickedQuotes(rows.select(*PICKED, "price_conflict"), row_of_pick)
+def latest_quotes(offers: pl.DataFrame, entries: int, quote_type: QuoteType) -> pl.DataFrame:
+    """A row for each entry: its latest offer, if any, with `price_conflict` where that instant has two prices."""
+    offers = filled_out(offers, PICKED).rechunk().with_columns(price_conflict=False)
+    entry, time, latest = offers["entry"].to_numpy(), offers["time"].to_numpy(), np.full(entries, NEVER)
+    np.maximum.at(latest, entry, time)
+    winners = np.flatnonzero(time == latest[entry])
+    row_of_entry = np.full(entries, -1, dtype=np.int32)
+    row_of_entry[entry[winners]] = winners
+    if np.count_nonzero(row_of_entry >= 0) < len(winners):
+        is_tied = np.bincount(entry[winners])[entry[winners]] > 1
+        settled = _break_ties(offers[winners[is_tied]], quote_type)
+        row_of_entry[settled["entry"].to_numpy()] = len(offers) + np.arange(len(settled))
+        offers = pl.concat([offers, settled], rechunk=True)
+    rows = pl.Series(row_of_entry)
+    return offers.select(*PICKED, "price_conflict")[rows.set(rows < 0, None).cast(pl.UInt32)]
 
 
 def _break_ties(tied: pl.DataFrame, quote_type: QuoteType) -> pl.DataFrame:
     """One row for each pick whose last instant has several: the last in sequence, a sweep's mean, or a conflict."""
     if "sequence" in tied.columns:
-        tied = tied.filter(pl.col("sequence").eq_missing(pl.col("sequence").max().over("pick_id")))
-    tied = with_sweep_prices(tied, "pick_id") if quote_type == "trade" else tied
+        tied = tied.filter(pl.col("sequence").eq_missing(pl.col("sequence").max().over("entry")))
+    tied = with_sweep_prices(tied, "entry") if quote_type == "trade" else tied
     price = pl.col("last") if quote_type == "trade" else pl.struct("bid", "ask")
     return (
-        tied.with_columns(price_conflict=price.n_unique().over("pick_id") > 1)
+        tied.with_columns(price_conflict=price.n_unique().over("entry") > 1)
         # Values come before provenance, so that the order of the rows decides nothing but the line shown.
-        .sort("pick_id", "bid", "ask", "file", "line", nulls_last=True)
-        .unique("pick_id", keep="first")
+        .sort("entry", "bid", "ask", "file", "line", nulls_last=True)
+        .unique("entry", keep="first")
     )

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
 from oddsaudit.schemas.horizons import Horizon
 from oddsaudit.schemas.records import Note
@@ -46,10 +47,10 @@ class Plan:
             asked = np.where(first == NEVER, asked, np.minimum(asked, first))
         return asked
 
-    def pick_ids(self, index: pl.DataFrame, lookups: Integers) -> Integers:
-        """The pick that each lookup is for. A lookup is a place in the flattened `cutoffs_for(index)`."""
-        timeline, horizon = np.divmod(lookups, len(self.horizons))
-        pick_ids: Integers = horizon.astype(np.int64) * len(self.entries) + index["entry"].to_numpy()[timeline]
+    def pick_ids(self, index: pl.DataFrame, timeline: ArrayLike, horizon: ArrayLike) -> Integers:
+        """The pick of each timeline, given as a row of the index, at its horizon."""
+        entry = index["entry"].to_numpy()[np.asarray(timeline)]
+        pick_ids: Integers = np.asarray(horizon, dtype=np.int64) * len(self.entries) + entry
         return pick_ids
 
 

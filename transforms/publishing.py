@@ -64,9 +64,20 @@ def stored_tables(ledger: Ledger, rows: pl.DataFrame, study: Study, files: list[
         "sources": [source.name for source in study.sources],
         "files": files,
     }
+    series = ledger.series.join(horizon_table(ledger), on="horizon", maintain_order="left")
+    length = (pl.col("horizon_hours") * HOUR).round().cast(pl.Int64)
+    series = series.with_columns(counts_back=pl.when(pl.col("anchor") == "scheduled").then(length))
+    scheduled = pl.lit(ledger.questions["scheduled"]).gather(pl.col(ID))
+    counts_back = pl.lit(series["counts_back"]).gather(pl.col("series"))
+    picks = rows.with_columns(
+        pl.col("status", "adjustment").to_physical(),
+        # Most are what the schedule implies, and the view works those out.
+        pl.when(pl.col("cutoff").ne_missing(scheduled - counts_back)).then("cutoff"),
+        pl.when(counts_back.is_null()).then("due_at"),
+    )
     return {
-        "picks": rows.with_columns(pl.col("status", "adjustment").to_physical()),
-        "series": ledger.series.join(horizon_table(ledger).drop("anchor"), on="horizon", maintain_order="left"),
+        "picks": picks,
+        "series": series,
         "statuses": STATUS.categories.to_frame("name").with_row_index("id"),
         "names": pl.DataFrame({name: [own] for name, own in names.items()}, dict.fromkeys(names, pl.List(pl.String))),
     }

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-import numpy as np
 import polars as pl
 
 from oddsaudit.schemas.columns import INSTANT, OUTCOME
@@ -11,35 +10,11 @@ from oddsaudit.schemas.records import Note
 from oddsaudit.schemas.stages import QUESTIONS
 from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.units import QUESTION_TEXTS
-from oddsaudit.transforms.arrays import least_by_group, number_distinct
 
 ID = "question_id"
 # Whose word on a question counts first.
 QUESTIONS_TABLE, QUOTES_TABLE, VENUE = 0, 1, 2
 BOOKKEEPING = (*QUESTIONS, ID, "source", "precedence")
-
-
-def number_questions(frames: list[pl.DataFrame], study: Study) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
-    """The distinct questions in name order, and the frames with `question_id` in place of their Categorical ids."""
-    namespaces = sorted({source.question_namespace for source in study.sources})
-    namespace_of = np.array([namespaces.index(source.question_namespace) for source in study.sources])
-    rows = pl.concat(frame.select("question", "source") for frame in frames)
-    source = rows["source"].to_numpy()
-    member, number = number_distinct(namespace_of[source] << 32 | rows["question"].to_physical().to_numpy())
-    ids = pl.DataFrame(
-        {
-            "namespace": pl.Series(namespaces, dtype=pl.Enum(namespaces))[namespace_of[source[member]]],
-            "question": rows["question"][member].cast(pl.String),
-            "source": least_by_group(source, number, len(member)),
-        }
-    )
-    ids = ids.with_row_index("number").sort("namespace", "question")
-    place = np.empty(len(ids), dtype=np.uint32)
-    place[ids["number"].to_numpy()] = np.arange(len(ids), dtype=np.uint32)
-    numbered = np.split(place[number], np.cumsum([len(frame) for frame in frames]))
-    return ids.drop("number"), [
-        frame.drop("question").with_columns(pl.Series(ID, own)) for frame, own in zip(frames, numbered, strict=False)
-    ]
 
 
 def describe_questions(

@@ -1,6 +1,5 @@
 """A study's ledger with all that goes with it: its version's name, and its tables."""
 
-import hashlib
 import json
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,6 +7,7 @@ from importlib.metadata import version as installed_version
 from typing import Any, Self
 
 import polars as pl
+import xxhash
 
 from oddsaudit.schemas.fingerprint import report_fingerprint
 from oddsaudit.schemas.records import Counts, Note, Provenance
@@ -19,6 +19,9 @@ from oddsaudit.transforms.ledger import Ledger
 from oddsaudit.transforms.publishing import horizon_table, question_table
 from oddsaudit.warehouse.catalog import Lake
 from oddsaudit.warehouse.statistics.tables import Teller, compute_tables
+from oddsaudit.warehouse.workers import thread_pool
+
+HASHED_ROWS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -79,17 +82,16 @@ class Analysis:
             [note.text for note in self.notes],
             self.rejects.group_by("source", "reason").len().sort("source", "reason").rows(),
         ]
-        digest = hashlib.sha256(json.dumps(described, sort_keys=True).encode())
-        questions = question_table(self.ledger.questions, self.study)
-        digest.update(json.dumps(questions.columns).encode())
-        for batch in questions.with_columns(pl.col(pl.Datetime, pl.Date).to_physical()).iter_slices(250_000):
-            digest.update(batch.write_csv(include_header=False).encode())
-        numbers = [*self.ledger.rows.drop("file", "line"), *self.ledger.questions.select("item", "flipped")]
-        for column in [*numbers, *self.groups.of_question]:
-            digest.update(f"{column.name} {len(column)} {column.null_count()}".encode())
-            if 0 < column.null_count() < len(column):
-                digest.update(column.is_null().to_numpy().data)
-            digest.update(column.drop_nulls().to_physical().to_numpy().data)
+        digest = xxhash.xxh3_128(json.dumps(described, sort_keys=True).encode())
+        questions = self.ledger.questions
+        columns = [
+            *question_table(questions, self.study),
+            *questions.select("item", "flipped"),
+            *self.groups.of_question,
+        ]
+        with thread_pool() as pool:
+            for hashed in pool.map(_hash_of, [*columns, *self.ledger.rows.drop("file", "line")]):
+                digest.update(hashed)
         return digest.hexdigest()[:16]
 
     def note_table(self) -> pl.DataFrame:
@@ -105,3 +107,20 @@ class Analysis:
         }.items():
             computed[name] = finish_table(name, [frame], self.ledger)
         return {name: computed.get(name, table.empty()) for name, table in TABLES.items()}
+
+
+def _hash_of(column: pl.Series) -> bytes:
+    """Of its name and its values, however they lie in memory."""
+    blanks, lengths, values = (xxhash.xxh3_128(f"{column.name} {len(column)}".encode()) for _ in range(3))
+    column = column.to_physical()  # the study's own text names an Enum's namespaces
+    for start in range(0, len(column) if column.null_count() < len(column) else 0, HASHED_ROWS):
+        piece = column.slice(start, HASHED_ROWS)
+        if column.has_nulls():
+            blanks.update(piece.is_null().cast(pl.UInt8).to_numpy().data)
+            piece = piece.drop_nulls()
+        if piece.dtype == pl.String:
+            lengths.update(piece.str.len_bytes().to_numpy().data)
+            values.update(piece.str.join().item().encode())
+        else:
+            values.update(piece.to_numpy().data)
+    return blanks.digest() + lengths.digest() + values.digest()

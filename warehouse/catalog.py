@@ -1,12 +1,13 @@
 """Everything that the lake holds for one study, short of the quotes themselves."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import accumulate, pairwise
+from dataclasses import dataclass, field, replace
+from itertools import accumulate, islice, pairwise
 from typing import cast
 
 import numpy as np
 import polars as pl
+import xxhash
 
 from oddsaudit.schemas.columns import Column
 from oddsaudit.schemas.errors import AuditError
@@ -20,18 +21,20 @@ from oddsaudit.transforms.questions import (
     QUESTIONS_TABLE,
     VENUE,
     describe_questions,
-    number_questions,
     refuse_two_titles,
     resolve_questions,
 )
 from oddsaudit.transforms.spelling import one_spelling
 from oddsaudit.transforms.withholding import IS_SIGHTING, WITHHELD, Withheld
-from oddsaudit.warehouse.chunks import INDEX, TIMELINE_KEYS
+from oddsaudit.warehouse.chunks import INDEX, whole_index
 from oddsaudit.warehouse.ingest import Bundle
 from oddsaudit.warehouse.lake import Part
+from oddsaudit.warehouse.numbering import IdColumn, Numbers, number_questions
 from oddsaudit.warehouse.raw import checked_blob
 from oddsaudit.warehouse.workers import thread_pool
 from oddsaudit.warehouse.workspace import Workspace
+
+NUMBERED = {ID: pl.UInt32, "source": pl.UInt16, "precedence": pl.UInt8}
 
 
 @dataclass(frozen=True)
@@ -89,53 +92,100 @@ def withheld_by_source(workspace: Workspace, study: Study, bundles: Sequence[Bun
     return found
 
 
+@dataclass(frozen=True)
+class _File:
+    """One of a part's files, without what its source withholds."""
+
+    bundle: Bundle
+    part: Part
+    name: str
+    withheld: Withheld = field(default_factory=Withheld)
+    shares_namespace: bool = False
+
+    @property
+    def ids(self) -> IdColumn:
+        key = (
+            f"{self.part.summary.checksums[self.name]} {self.withheld} {self.bundle.precedence} {self.shares_namespace}"
+        )
+        return IdColumn(xxhash.xxh3_128_hexdigest(key.encode()), lambda: self._read(only=["question"])["question"])
+
+    def rows(self) -> pl.DataFrame:
+        """All but the ids, which are slow to read and seldom needed."""
+        rows = self._read(without=["question"]).drop("question", strict=False)
+        return rows.with_columns(
+            *([pl.col("file") + self.bundle.first_input] if "file" in rows.columns else []),
+            source=pl.lit(self.bundle.source, pl.UInt16),
+            precedence=pl.lit(self.bundle.precedence, pl.UInt8),
+        )
+
+    def _read(self, only: Sequence[str] = (), without: Sequence[str] = ()) -> pl.DataFrame:
+        if self.withheld == Withheld():
+            return self.part.read(self.name, only, without)
+        return self.withheld.applied(self.part.read(self.name), self.bundle.precedence, self.shares_namespace)
+
+
+def _number(workspace: Workspace, study: Study, files: Sequence[_File]) -> tuple[pl.DataFrame, list[Numbers]]:
+    """The questions in order of namespace and id, each with its first source; and each file's rows as places there."""
+    namespaces = sorted({source.question_namespace for source in study.sources})
+    ids, numbers, first = [], {}, 0
+    for place, namespace in enumerate(namespaces):
+        own = {
+            n: file for n, file in enumerate(files) if study.sources[file.bundle.source].question_namespace == namespace
+        }
+        cache = workspace.cache / "numbers" / study.name / str(place)
+        names, places = number_questions(workspace, cache, [file.ids for file in own.values()])
+        source = np.empty(len(names), dtype=np.uint16)
+        for (n, file), rows in sorted(zip(own.items(), places, strict=True), key=lambda one: -one[0][1].bundle.source):
+            source[rows], numbers[n] = file.bundle.source, rows + np.uint32(first)
+        named = pl.DataFrame({"question": names, "source": source})
+        ids.append(named.select(pl.lit(namespace, pl.Enum(namespaces)).alias("namespace"), pl.all()))
+        first += len(names)
+    return pl.concat(ids, rechunk=True), [numbers[n] for n in range(len(files))]
+
+
+def _stacked(columns: dict[str, Column], frames: list[pl.DataFrame]) -> pl.DataFrame:
+    blank = pl.DataFrame(schema=dict(empty(columns).schema) | NUMBERED).drop("question", strict=False)
+    return pl.concat([blank, *frames], how="diagonal")
+
+
 def load_catalog(workspace: Workspace, study: Study, bundles: Sequence[Bundle]) -> Catalog:
     parts = [(bundle, cast(Part, Part.find(workspace, bundle.key))) for bundle in bundles]
     _refuse_unused_mappings(study, parts)
     withheld = withheld_by_source(workspace, study, bundles)
-    no_source = pl.lit(None, pl.UInt16).alias("source")
-
-    def read(bundle: Bundle, part: Part, name: str, coded: list[str]) -> pl.DataFrame:
-        frame, is_shared = part.read(name, coded), study.shares_namespace(study.sources[bundle.source])
-        return withheld[bundle.source].applied(frame, bundle.precedence, is_shared) if coded else frame
-
-    def gather(name: str, columns: dict[str, Column]) -> pl.DataFrame:
-        coded = ["question"] if "question" in columns else []
-        frames = [
-            read(bundle, part, name, coded).with_columns(
-                pl.col("file") + bundle.first_input,
-                source=pl.lit(bundle.source, pl.UInt16),
-                precedence=pl.lit(bundle.precedence, pl.UInt8),
-            )
+    chunk_files = [
+        _File(bundle, part, f"index-{number}") for bundle, part in parts for number in range(part.summary.chunks)
+    ]
+    fact_files, resolution_files = (
+        [
+            _File(bundle, part, name, withheld[bundle.source], study.shares_namespace(study.sources[bundle.source]))
             for bundle, part in parts
             if part.has(name)
         ]
-        blank = empty(columns).cast(dict.fromkeys(coded, pl.Categorical))
-        return pl.concat([blank.with_columns(no_source, precedence=pl.lit(0, pl.UInt8)), *frames], how="diagonal")
-
-    def read_index(job: tuple[Bundle, Part, int]) -> pl.DataFrame:
-        bundle, part, number = job
-        return part.read(f"index-{number}", TIMELINE_KEYS).with_columns(source=pl.lit(bundle.source, pl.UInt16))
-
-    jobs = [(bundle, part, number) for bundle, part in parts for number in range(part.summary.chunks)]
+        for name in ("questions", "resolutions")
+    )
     with thread_pool() as pool:
-        small = [pool.submit(gather, *table) for table in (("questions", QUESTIONS), ("resolutions", RESOLUTIONS))]
-        indexes = list(pool.map(read_index, jobs))
-        small_frames = [future.result() for future in small]
+        reading = [pool.submit(file.rows) for file in (*chunk_files, *fact_files, *resolution_files)]
+        ids, numbers = _number(workspace, study, [*chunk_files, *fact_files, *resolution_files])
+        numbered = (rows.result().with_columns(pl.Series(ID, own)) for rows, own in zip(reading, numbers, strict=True))
+        indexes = [whole_index(rows) for rows in islice(numbered, len(chunk_files))]
+        facts = _stacked(QUESTIONS, [*islice(numbered, len(fact_files))])
+        resolutions = _stacked(RESOLUTIONS, [*numbered])
     starts = [0, *accumulate(map(len, indexes))]
     chunks = [
-        Chunk(part, f"quotes-{number}", bundle.first_input, slice(*rows))
-        for (bundle, part, number), rows in zip(jobs, pairwise(starts), strict=True)
+        Chunk(file.part, file.name.replace("index", "quotes"), file.bundle.first_input, slice(*rows))
+        for file, rows in zip(chunk_files, pairwise(starts), strict=True)
     ]
-    no_index = pl.DataFrame(schema=INDEX).cast(dict.fromkeys(TIMELINE_KEYS, pl.Categorical)).with_columns(no_source)
-
-    ids, (index, facts, resolutions) = number_questions([pl.concat([no_index, *indexes]), *small_frames], study)
+    no_index = pl.DataFrame(schema=INDEX | NUMBERED).drop("question").cast({pl.String: pl.Categorical})
+    index = pl.concat([no_index, *indexes], how="diagonal")
+    rejects = _stacked(
+        REJECTS, [_File(bundle, part, "rejects").rows() for bundle, part in parts if part.has("rejects")]
+    )
     counts = {source.name: Counts() for source in study.sources}
     for bundle, part in parts:
         counts[study.sources[bundle.source].name] += _counts(bundle, part, withheld[bundle.source])
     files = [member.name for bundle in bundles for member in bundle.inputs]
     source_of_file = pl.Series([bundle.source for bundle in bundles for _ in bundle.inputs], dtype=pl.UInt16)
-    catalog = Catalog(ids, index, facts, resolutions, gather("rejects", REJECTS), chunks, files, source_of_file, counts)
+    catalog = Catalog(ids, index, facts, resolutions, rejects, chunks, files, source_of_file, counts)
     _refuse_tables_that_miss(study, catalog, {bundle.source for bundle in bundles if bundle.precedence == VENUE})
     return catalog
 

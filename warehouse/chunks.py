@@ -16,12 +16,12 @@ TYPES = ("quote", "trade", "book")
 TIMELINE_KEYS = ("forecaster", "label", "question")
 INDEX: dict[str, type[pl.DataType]] = {
     **dict.fromkeys(TIMELINE_KEYS, pl.String),
-    **dict.fromkeys(
-        ("start", "stop", "first_time", "last_time", *(f"first_{quote_type}" for quote_type in TYPES)), pl.Int64
-    ),
-    "last_quote": pl.Int64,
-    "squared_gaps": pl.Float64,
+    **dict.fromkeys(("start", "stop"), pl.UInt32),
+    **dict.fromkeys(("first_time", "last_time", "first_quote", "first_trade", "first_book", "last_quote"), pl.Int64),
+    "squared_gaps": pl.Float32,
 }
+# An index leaves out each of these where it equals the other, as it usually does.
+USUALLY = {**{f"first_{name}": "first_time" for name in TYPES}, "last_quote": "last_time"}
 
 
 def sort_chunk(quotes: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -57,9 +57,16 @@ def sort_chunk(quotes: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     time = rows["time"].to_numpy()
     firsts = {f"first_{quote_type}": _first_times(time, start, rows_of_type(rows, quote_type)) for quote_type in TYPES}
     ranges = {"start": start, "stop": stop, "first_time": time[start], "last_time": time[stop - 1]}
-    index = ids.with_columns(**ranges, **firsts, **_pace(time, starts_timeline, rows_of_type(rows, "quote")))
-    rows = rows.with_columns(timeline=np.cumsum(starts_timeline, dtype=np.int32) - 1)
-    return rows, pl.concat([pl.DataFrame(schema=INDEX), index], how="diagonal")
+    pace = _pace(time, start, rows_of_type(rows, "quote"))
+    index = ids.with_columns(**ranges, **firsts, **pace).cast({name: INDEX[name] for name in (*ranges, *pace)})
+    index = index.drop(name for name, usual in USUALLY.items() if index[name].equals(index[usual]))
+    return rows.with_columns(timeline=np.repeat(np.arange(len(start), dtype=np.int32), stop - start)), index
+
+
+def whole_index(stored: pl.DataFrame) -> pl.DataFrame:
+    """The columns that were left out share their twins' memory."""
+    usual = [stored[twin].alias(name) for name, twin in USUALLY.items() if name not in stored.columns]
+    return stored.hstack(usual).cast({pl.String: pl.Categorical})
 
 
 def rows_of_type(rows: pl.DataFrame, quote_type: str) -> pl.Series:
@@ -77,19 +84,19 @@ def _first_times(time: NDArray[np.int64], start: NDArray[np.intp], counts: pl.Se
     return time[start] if counts.all() else np.minimum.reduceat(np.where(counts, time, ALWAYS + 1), start)
 
 
-def _pace(time: NDArray[np.int64], starts_timeline: NDArray[np.bool_], is_quote: pl.Series) -> dict[str, pl.Series]:
+def _pace(time: NDArray[np.int64], start: NDArray[np.intp], is_quote: pl.Series) -> dict[str, pl.Series]:
     """When each timeline was last quoted, and how far apart its quotes are."""
-    timeline = np.cumsum(starts_timeline, dtype=np.int32) - 1
-    count = int(timeline[-1]) + 1
     if not is_quote.all():
-        time, timeline = time[is_quote.to_numpy()], timeline[is_quote.to_numpy()]
-    continues = timeline[1:] == timeline[:-1]
-    ends = np.append(np.flatnonzero(~continues), len(timeline) - 1)[: len(timeline)]
-    last_quote = np.full(count, NEVER)
-    last_quote[timeline[ends]] = time[ends]
-    gaps = np.diff(time) * continues / HOUR
-    squares = np.bincount(timeline[1:], gaps * gaps, count)
-    return {"last_quote": pl.Series(last_quote), "squared_gaps": pl.Series(squares, dtype=pl.Float64)}
+        time, start = time[is_quote.to_numpy()], np.searchsorted(is_quote.arg_true().to_numpy(), start)
+    stop = np.append(start[1:], len(time))
+    quoted = np.flatnonzero(stop > start)
+    last_quote, squared_gaps = np.full(len(start), NEVER), np.zeros(len(start))
+    if len(quoted):
+        gaps = np.diff(time, prepend=0).astype(np.float64)
+        gaps[start[quoted]] = 0
+        squared_gaps[quoted] = np.add.reduceat(np.square(gaps, out=gaps), start[quoted]) / HOUR**2
+        last_quote[quoted] = time[stop[quoted] - 1]
+    return {"last_quote": pl.Series(last_quote), "squared_gaps": pl.Series(squared_gaps)}
 
 
 def _repeats(rows: pl.DataFrame, starts_timeline: NDArray[np.bool_]) -> NDArray[np.int64]:

@@ -16,13 +16,16 @@ SUMMARY_TABLES = ("findings", "bias", "status_counts", "rejects", "notes")
 
 
 @contextmanager
-def creating(path: Path) -> Iterator[duckdb.DuckDBPyConnection]:
+def creating(path: Path, ledger_rows: int) -> Iterator[duckdb.DuckDBPyConnection]:
+    block = 16384 if ledger_rows < 500_000 else 262144
     try:
         with connect() as connection:
             # DuckDB 1.1 opens this format. Small blocks keep a small study's file small.
-            connection.execute(f"ATTACH {literal(str(path))} AS results (STORAGE_VERSION 'v1.0.0', BLOCK_SIZE 16384)")
+            connection.execute(f"ATTACH {literal(str(path))} AS results (STORAGE_VERSION 'v1.0.0', BLOCK_SIZE {block})")
             # These compressions cost much time and save little here.
-            connection.execute("USE results; SET disabled_compression_methods = 'fsst,alprd'")
+            connection.execute(
+                "USE results; SET memory_limit = '400MB'; SET disabled_compression_methods = 'fsst,alprd'"
+            )
             yield connection
             connection.execute("CHECKPOINT results")
     except duckdb.OperationalError as error:

@@ -66,7 +66,7 @@ def draft_version(published: Versions, analysis: Analysis, study_text: str, fold
         counts=analysis.counts,
         parts=analysis.parts,
     )
-    with creating(folder / DATABASE) as connection, thread_pool() as pool:
+    with creating(folder / DATABASE, len(analysis.ledger.rows)) as connection, thread_pool() as pool:
         # Each leaves a core idle at times, so they run side by side.
         ledger_written = pool.submit(write_ledger, connection, analysis.ledger, analysis.study, analysis.files)
         tables = analysis.tables(tell)

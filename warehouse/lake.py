@@ -88,12 +88,11 @@ class Part:
     def path(self, name: str) -> Path:
         return self.folder / f"{name}.parquet"
 
-    def read(self, name: str, coded: Sequence[str] = ()) -> pl.DataFrame:
-        """One of the part's files, with the `coded` columns as Categorical."""
-        file = pq.ParquetFile(pa.BufferReader(self.checked(name)))
+    def read(self, name: str, only: Sequence[str] = (), without: Iterable[str] = ()) -> pl.DataFrame:
         # Each row's timeline is there for SQL; the index has the same in less.
-        table = file.read([column for column in file.schema.names if column != STORED_TIMELINE], use_threads=False)
-        return cast(pl.DataFrame, pl.from_arrow(table)).cast(dict.fromkeys(coded, pl.Categorical))
+        file, unwanted = pq.ParquetFile(pa.BufferReader(self.checked(name))), (STORED_TIMELINE, *without)
+        columns = only or [column for column in file.schema.names if column not in unwanted]
+        return cast(pl.DataFrame, pl.from_arrow(file.read(columns, use_threads=False)))
 
     def checked(self, name: str) -> pa.Buffer:
         """A file's bytes, once they are known to be those that were written."""
@@ -168,7 +167,12 @@ class _Writer:
         deltas = {name: "DELTA_BINARY_PACKED" for name in rows.columns if name not in coded}
         # These encodings take about nine bytes a quote; a compressor on top would cost more time than it saves.
         self._write(f"quotes-{self.chunks}", rows, compression="none", use_dictionary=coded, column_encoding=deltas)
-        self._write(f"index-{self.chunks}", index, compression="none", use_dictionary=["forecaster", "label"])
+        self._write(
+            f"index-{self.chunks}",
+            index,
+            compression="none",
+            use_dictionary=[name for name in index.columns if name in ("forecaster", "label")],
+        )
         self.chunks += 1
 
     def _write(self, name: str, frame: pl.DataFrame, **encoding: object) -> None:

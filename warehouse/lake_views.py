@@ -30,7 +30,10 @@ def add_lake_views(
     """Make the views `quotes` and `resolutions`, of all questions or some. Returns the files that they read."""
     paths: list[str] = []
     labels = {"chunk": pl.UInt64, "timeline": pl.UInt32, "namespace": pl.String, "first_input": pl.UInt32}
-    indexes, claims = [pl.DataFrame(schema=INDEX | labels)], [empty(RESOLUTIONS).with_columns(namespace=pl.lit(""))]
+    indexes, claims = (
+        [pl.DataFrame(schema=dict.fromkeys(TIMELINE_KEYS, pl.String) | labels)],
+        [empty(RESOLUTIONS).with_columns(namespace=pl.lit(""))],
+    )
     wanted = pl.lit(True) if questions is None else pl.col("question").is_in(questions)
     withheld = withheld_by_source(workspace, study, bundles)
     for bundle in bundles:
@@ -41,7 +44,12 @@ def add_lake_views(
             found = withheld[bundle.source].applied(found, bundle.precedence, study.shares_namespace(source))
             claims.append(found.with_columns(pl.col("file") + bundle.first_input, namespace=namespace))
         for chunk in range(part.summary.chunks):
-            if len(index := part.read(f"index-{chunk}").with_row_index("timeline").filter(wanted)):
+            keys = part.read(f"index-{chunk}", without=INDEX.keys() - TIMELINE_KEYS)
+            if len(
+                index := pl.concat([indexes[0].select(TIMELINE_KEYS), keys], how="diagonal")
+                .with_row_index("timeline")
+                .filter(wanted)
+            ):
                 part.checked(f"quotes-{chunk}")
                 path = str(part.path(f"quotes-{chunk}"))
                 paths += [path] * (path not in paths)

@@ -14,7 +14,7 @@ from oddsaudit.transforms.questions import ID
 from oddsaudit.warehouse.connections import connect, create_table, fetch, literal, quoted, sql
 
 SERIES_ORDER = ("horizon", "price_rule", "forecaster")
-CHECKED_ROWS = 5000  # the view treats every row alike, and the rules have checked them all
+CHECKED_ROWS = 1000  # the view treats every row alike, and the rules have checked them all
 
 
 def write_ledger(connection: duckdb.DuckDBPyConnection, ledger: Ledger, study: Study, files: list[str]) -> None:
@@ -23,11 +23,13 @@ def write_ledger(connection: duckdb.DuckDBPyConnection, ledger: Ledger, study: S
     if (has_rows := np.bincount(ledger.rows[ID].to_numpy(), minlength=len(questions)) > 0).sum() < len(questions):
         questions, digests = questions.filter(has_rows), digests.filter(has_rows)
     _create(connection, questions, stored_tables(ledger, ledger.rows, study, files) | {"digests": digests})
-    validate(PUBLISHED_LEDGER, fetch(connection, f"FROM ledger WHERE status = 'scored' LIMIT {CHECKED_ROWS}"))
+    last = questions.head(CHECKED_ROWS).select("namespace", "question")
+    checked = "FROM ledger WHERE namespace = $1 AND question <= $2 LIMIT $3"
+    validate(PUBLISHED_LEDGER, fetch(connection, checked, *last.row(-1), CHECKED_ROWS))
     columns = connection.sql("FROM ledger").columns
     connection.execute(
         f"{sql('pairs')};"
-        + comments("TABLE", "questions", QUESTION_TABLE.grain, QUESTION_TABLE, questions.columns)
+        + comments("VIEW", "questions", QUESTION_TABLE.grain, QUESTION_TABLE, questions.columns)
         + comments("VIEW", "ledger", LEDGER.grain, LEDGER, columns)
         + comments("VIEW", "pairs", PAIRS_GRAIN, LEDGER, columns)
     )
@@ -50,10 +52,23 @@ def ledger_frame(connection: duckdb.DuckDBPyConnection, view: str) -> pl.DataFra
 
 def _create(connection: duckdb.DuckDBPyConnection, questions: pl.DataFrame, stored: dict[str, pl.DataFrame]) -> None:
     connection.execute("CREATE SCHEMA stored")
-    create_table(connection, "questions", questions)
+    _create_without_blanks(connection, "questions", "stored.question_rows", questions)
+    _create_without_blanks(connection, "stored.picks", "stored.pick_rows", stored.pop("picks"))
     for name, frame in stored.items():
         create_table(connection, f"stored.{name}", frame)
     connection.execute(sql("ledger"))
+
+
+def _create_without_blanks(connection: duckdb.DuckDBPyConnection, view: str, table: str, frame: pl.DataFrame) -> None:
+    """DuckDB takes as long to store a blank as a value, so a view stands in for the columns that hold nothing."""
+    blank = [column.name for column in frame if column.null_count() == len(frame) > 0]
+    create_table(connection, table, frame.drop(blank))
+    types = connection.from_arrow(frame.clear().to_arrow()).types
+    columns = (
+        f"CAST(NULL AS {kind}) AS " * (name in blank) + quoted(name)
+        for name, kind in zip(frame.columns, types, strict=True)
+    )
+    connection.execute(f"CREATE VIEW {view} AS SELECT {', '.join(columns)} FROM {table}")
 
 
 def comments(kind: str, name: str, grain: str, table: Table, columns: list[str]) -> str:

@@ -1,24 +1,27 @@
 """Asking every chunk of the lake for its quotes at the cutoffs, and keeping the answers for the next night."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import xxhash
 
 from oddsaudit.schemas.fingerprint import parser_fingerprint
 from oddsaudit.schemas.units import ALWAYS, NEVER
 from oddsaudit.transforms.arrays import Integers
-from oddsaudit.transforms.picks import Picks, latest_quotes
+from oddsaudit.transforms.picks import Picks
 from oddsaudit.transforms.plan import Plan
 from oddsaudit.transforms.prices import QuoteType
 from oddsaudit.warehouse.catalog import Catalog, Chunk
 from oddsaudit.warehouse.overlaps import repeated_volume
 from oddsaudit.warehouse.searching import first_quotes, lookups_in, search_chunk, superseded_times
 from oddsaudit.warehouse.workers import Workers, thread_pool
-from oddsaudit.warehouse.workspace import Workspace
+from oddsaudit.warehouse.workspace import SEAL_BYTES, Workspace
 
 
 @dataclass(frozen=True)
@@ -27,13 +30,31 @@ class Search:
 
     chunk: Chunk
     quote_types: Sequence[QuoteType]
+    horizons: int
     lookups: Path
     answers: Path
 
+    def answered(self, about: str, horizon: int) -> pl.DataFrame:
+        """The rows of one type of quote, or the volumes, that the chunk has for its timelines at a horizon."""
+        batch = [*self.quote_types, "volume"].index(about) * self.horizons + horizon
+        with pa.memory_map(str(self.answers)) as file:
+            stream = pa.ipc.open_file(file.read_buffer(file.size() - SEAL_BYTES))
+            return cast(pl.DataFrame, pl.from_arrow(stream.get_batch(batch)))
+
 
 def run_search(workspace: Workspace, search: Search) -> None:
-    answers = search_chunk(search.chunk.read(), pl.read_ipc(search.lookups.read_bytes()), search.quote_types)
-    workspace.write_cached(search.answers, answers.write_ipc(None).getvalue())
+    lookups = pl.read_ipc(search.lookups.read_bytes())
+    found = search_chunk(search.chunk.read(), lookups, search.quote_types)
+    columns = pl.concat([frame.clear() for frame in found], how="diagonal")
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_file(sink, columns.to_arrow().schema) as file:
+        for frame in found:
+            rows = pl.concat([columns, frame], how="diagonal", rechunk=True).to_arrow()
+            # Lookups are in order of horizon, and so are their answers.
+            for start, stop in pairwise(np.searchsorted(frame["horizon"].to_numpy(), range(search.horizons + 1))):
+                arrays = [column.combine_chunks() for column in rows[start:stop].columns]
+                file.write_batch(pa.record_batch(arrays, schema=rows.schema))
+    workspace.write_cached(search.answers, sink.getvalue())
 
 
 def look_before_halts(catalog: Catalog, plan: Plan, waits: Integers) -> Plan:
@@ -45,14 +66,15 @@ def look_before_halts(catalog: Catalog, plan: Plan, waits: Integers) -> Plan:
     for chunk in catalog.chunks:
         index = plan.index[chunk.index_rows]
         wait = waits[index["source"].to_numpy()] * index["label"].is_null().to_numpy()[:, None]
-        halts[plan.pick_ids(index, np.flatnonzero(wait))] = True
+        halts[plan.pick_ids(index, *np.nonzero(wait))] = True
         cutoffs = plan.cutoffs_for(index)
         after = cutoffs - wait
         in_reach = (wait > 0) & (after < index["last_quote"].to_numpy()[:, None])
         lookups = lookups_in(index, np.where(in_reach, cutoffs, NEVER), np.full(len(index), ALWAYS))
         if len(lookups):
-            found = first_quotes(chunk.read(), lookups.with_columns(after=after.ravel()[lookups["lookup"].to_numpy()]))
-            np.minimum.at(first, plan.pick_ids(index, found["lookup"].to_numpy()), found["time"].to_numpy())
+            timeline, horizon = (lookups[name].to_numpy() for name in ("timeline", "horizon"))
+            found = first_quotes(chunk.read(), lookups.with_columns(after=after[timeline, horizon]))
+            np.minimum.at(first, plan.pick_ids(index, found["timeline"], found["horizon"]), found["time"].to_numpy())
     first[halts & (first == ALWAYS)] = NEVER
     return replace(plan, before_halt=first.reshape(len(plan.horizons), -1).T)
 
@@ -74,13 +96,14 @@ def look_up_quotes(
         if chunk.part.summary.has_volume:  # which is summed over every chunk, however old
             superseded_from = superseded_from.clip(ALWAYS + 1)
         lookups = lookups_in(index, plan.cutoffs_for(index, hidden_after), superseded_from)
-        lookup = lookups["lookup"].to_numpy()
-        is_quoted = index["first_quote"].to_numpy()[lookup // len(plan.horizons)] <= lookups["cutoff"].to_numpy()
-        has_quote[plan.pick_ids(index, lookup[is_quoted])] = True
-        key = xxhash.xxh3_128(f"{parser_fingerprint()} {quote_types} {chunk.checksum}".encode())
+        is_quoted = index["first_quote"].gather(lookups["timeline"]) <= lookups["cutoff"]
+        has_quote[plan.pick_ids(index, *lookups.select("timeline", "horizon").filter(is_quoted))] = True
+        key = xxhash.xxh3_128(f"{parser_fingerprint()} {quote_types} {len(plan.horizons)} {chunk.checksum}".encode())
         for column in lookups:
             key.update(column.to_numpy().data)
-        search = Search(chunk, quote_types, scratch / str(chunk.index_rows.start), cache / key.hexdigest())
+        search = Search(
+            chunk, quote_types, len(plan.horizons), scratch / str(chunk.index_rows.start), cache / key.hexdigest()
+        )
         if is_new := workspace.read_cached(search.answers) is None:
             search.lookups.write_bytes(lookups.write_ipc(None).getbuffer())
         return search, is_new
@@ -95,21 +118,26 @@ def look_up_quotes(
     for unused in set(cache.glob("*")) - {search.answers for search in searches}:
         unused.unlink()
 
-    def answers(wanted: str) -> Iterator[pl.DataFrame]:
-        for search in searches:
-            rows = pl.read_ipc(workspace.read_cached(search.answers) or b"").filter(answer=wanted)
-            if len(rows):
-                pick_id = plan.pick_ids(plan.index[search.chunk.index_rows], rows["lookup"].to_numpy())
-                file = pl.col("file") + search.chunk.first_input
-                yield rows.drop("lookup", "answer").with_columns(file, pick_id=pick_id.astype(np.uint32))
+    entries = [plan.index["entry"][search.chunk.index_rows] for search in searches]
+
+    def offers(horizon: int, about: str) -> pl.DataFrame:
+        found = [
+            pl.DataFrame(schema={"entry": pl.UInt32, "volume": pl.Int64} if about == "volume" else {"entry": pl.UInt32})
+        ]
+        for search, entry in zip(searches, entries, strict=True):
+            if len(rows := search.answered(about, horizon)):
+                own = [entry.gather(rows["timeline"]), rows["file"] + search.chunk.first_input]
+                found.append(rows.drop("timeline", "horizon", "file").hstack(own))
+        return pl.concat(found, how="diagonal")
 
     volume = None
     if any(chunk.part.summary.has_volume for chunk in catalog.chunks):
         traded: Integers = -repeated_volume(workspace, catalog, plan, hidden_after)
         is_known = np.zeros(plan.pick_count, dtype=bool)
-        for rows in answers("volume"):
-            np.add.at(traded, rows["pick_id"].to_numpy(), rows["volume"].to_numpy())
-            is_known[rows["pick_id"].to_numpy()] = True
+        for horizon in range(len(plan.horizons)):
+            rows = offers(horizon, "volume")
+            pick_id = rows["entry"].to_numpy().astype(np.int64) + horizon * len(plan.entries)
+            np.add.at(traded, pick_id, rows["volume"].to_numpy())
+            is_known[pick_id] = True
         volume = pl.Series(traded).set(pl.Series(~is_known), None)
-    quotes = {name: latest_quotes(answers(name), plan.pick_count, name) for name in quote_types}
-    return Picks(quotes, has_quote, volume, catalog.source_of_file)
+    return Picks(has_quote, volume, catalog.source_of_file, offers)

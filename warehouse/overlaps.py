@@ -38,7 +38,7 @@ def repeated_volume(workspace: Workspace, catalog: Catalog, plan: Plan, hidden_a
         for chunk in catalog.chunks:
             ranges = shared.filter(pl.col("place").is_between(chunk.index_rows.start, chunk.index_rows.stop, "left"))
             if len(ranges) and chunk.part.summary.has_volume:
-                start, stop = ranges["start"].to_numpy(), ranges["stop"].to_numpy()
+                start, stop = (ranges[name].to_numpy().astype(np.int64) for name in ("start", "stop"))
                 owner = ranges.select("timeline", "shared_until", "shared_from")[
                     np.repeat(range(len(start)), stop - start)
                 ]
@@ -59,8 +59,6 @@ def repeated_volume(workspace: Workspace, catalog: Catalog, plan: Plan, hidden_a
             connection.execute("INSERT INTO suspects FROM batch")
         for batch in connection.sql(sql("repeated_volume")).to_arrow_reader():
             index = plan.index[batch["timeline"].to_numpy()]
-            lookups = np.flatnonzero(batch["time"].to_numpy()[:, None] <= plan.cutoffs_for(index, hidden_after))
-            np.add.at(
-                repeated, plan.pick_ids(index, lookups), batch["repeated"].to_numpy()[lookups // len(plan.horizons)]
-            )
+            row, horizon = np.nonzero(batch["time"].to_numpy()[:, None] <= plan.cutoffs_for(index, hidden_after))
+            np.add.at(repeated, plan.pick_ids(index, row, horizon), batch["repeated"].to_numpy()[row])
     return repeated

@@ -10,7 +10,7 @@ from oddsaudit.transforms.arrays import Integers, spans
 from oddsaudit.transforms.prices import QuoteType
 from oddsaudit.warehouse.chunks import rows_of_type
 
-ANSWER = pl.Enum(["trade", "book", "volume"])
+PLACE = ("timeline", "horizon")  # what a lookup, or its answer, is for
 
 
 def lookups_in(index: pl.DataFrame, cutoffs: Integers, superseded_from: Integers) -> pl.DataFrame:
@@ -18,15 +18,15 @@ def lookups_in(index: pl.DataFrame, cutoffs: Integers, superseded_from: Integers
 
     A cutoff after a timeline's last row is moved back to it, so that later nights ask the same and find it cached.
     """
-    first, last = (index[name].to_numpy()[:, None] for name in ("first_time", "last_time"))
-    lookup = np.flatnonzero((cutoffs >= first) & (cutoffs < superseded_from[:, None]))
-    timeline = lookup // max(cutoffs.shape[1], 1)
+    first, last = (index[name].to_numpy() for name in ("first_time", "last_time"))
+    horizon, timeline = np.nonzero((first <= cutoffs.T) & (superseded_from > cutoffs.T))
     return pl.DataFrame(
         {
-            "lookup": lookup.astype(np.uint32),
-            "start": index["start"].to_numpy()[timeline].astype(np.uint32),
-            "stop": index["stop"].to_numpy()[timeline].astype(np.uint32),
-            "cutoff": np.minimum(cutoffs.ravel()[lookup], last[timeline, 0]),
+            "timeline": timeline.astype(np.uint32),
+            "horizon": horizon.astype(np.uint16),
+            "start": index["start"].to_numpy()[timeline],
+            "stop": index["stop"].to_numpy()[timeline],
+            "cutoff": np.minimum(cutoffs[timeline, horizon], last[timeline]),
         }
     )
 
@@ -56,12 +56,12 @@ def _bisect(time: Integers, start: Integers, stop: Integers, cutoff: Integers) -
     return low
 
 
-def search_chunk(rows: pl.DataFrame, lookups: pl.DataFrame, quote_types: Iterable[QuoteType]) -> pl.DataFrame:
-    """For each lookup, every row of each type at the latest instant in time, and the volume so far."""
+def search_chunk(rows: pl.DataFrame, lookups: pl.DataFrame, quote_types: Iterable[QuoteType]) -> list[pl.DataFrame]:
+    """A frame for each type, with every row at each lookup's latest instant in time; and one of the volume so far."""
     start, stop, cutoff = (lookups[name].to_numpy().astype(np.int64) for name in ("start", "stop", "cutoff"))
     time = rows["time"].to_numpy()
     end = _bisect(time, start, stop, cutoff)
-    found = [pl.DataFrame(schema={"lookup": pl.UInt32, "answer": ANSWER})]
+    found, volumes = [], lookups.select(PLACE).clear()
     for quote_type in quote_types:
         is_of_type = rows_of_type(rows, quote_type)
         places = None if is_of_type.all() else is_of_type.arg_true().to_numpy().astype(np.int64)
@@ -70,14 +70,13 @@ def search_chunk(rows: pl.DataFrame, lookups: pl.DataFrame, quote_types: Iterabl
         else:
             asked, taken = _latest_rows(time[places], np.searchsorted(places, start), np.searchsorted(places, end))
             taken = places[taken]
-        found.append(rows[taken].with_columns(lookup=lookups["lookup"][asked], answer=pl.lit(quote_type, ANSWER)))
+        found.append(rows[taken].hstack(lookups.select(PLACE)[asked]))
     if "volume" in rows.columns:
         known = np.append(0, np.cumsum(rows["volume"].is_not_null().to_numpy()))
         # The running sum may wrap around, but its differences are still exact.
         traded = np.append(0, np.cumsum(rows["volume"].fill_null(0).to_numpy()))
-        so_far = lookups.select("lookup", answer=pl.lit("volume", ANSWER), volume=traded[end] - traded[start])
-        found.append(so_far.filter(pl.Series(known[end] > known[start])))
-    return pl.concat(found, how="diagonal")
+        volumes = lookups.select(*PLACE, volume=traded[end] - traded[start]).filter(known[end] > known[start])
+    return [*found, volumes]
 
 
 def first_quotes(rows: pl.DataFrame, lookups: pl.DataFrame) -> pl.DataFrame:
@@ -86,7 +85,7 @@ def first_quotes(rows: pl.DataFrame, lookups: pl.DataFrame) -> pl.DataFrame:
     time = rows["time"].to_numpy()[places]
     start, stop = (np.searchsorted(places, lookups[name].to_numpy()) for name in ("start", "stop"))
     first, end = (_bisect(time, start, stop, lookups[name].to_numpy()) for name in ("after", "cutoff"))
-    return pl.DataFrame({"lookup": lookups["lookup"].filter(first < end), "time": time[first[first < end]]})
+    return lookups.select(PLACE).filter(first < end).with_columns(time=time[first[first < end]])
 
 
 def _latest_rows(time: Integers, start: Integers, end: Integers) -> tuple[Integers, Integers]:

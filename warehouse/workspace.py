@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 from oddsaudit.schemas.errors import AuditError
 
 FORMAT = 1
+SEAL_BYTES = 8  # the checksum at the end of a cached file
 DEFAULT_FOLDER = "oddsaudit-workspace"
 log = logging.getLogger("oddsaudit")
 
@@ -108,14 +109,17 @@ class Workspace:
         with self.replacing(target, durable) as path:
             path.write_bytes(content)
 
-    def write_cached(self, target: Path, content: bytes) -> None:
-        self.write(target, content + xxhash.xxh3_64_digest(content), durable=False)
+    def write_cached(self, target: Path, content: bytes | memoryview) -> None:
+        with self.replacing(target, durable=False) as path, path.open("wb") as file:
+            file.writelines([content, xxhash.xxh3_64_digest(content)])
 
     def read_cached(self, path: Path) -> bytes | None:
         """None where the file is missing or damaged."""
-        sealed = path.read_bytes() if path.exists() else b""
-        content = sealed[:-8]
-        return content if xxhash.xxh3_64_digest(content) == sealed[-8:] else None
+        if not path.exists():
+            return None
+        with path.open("rb") as file:
+            content = file.read(max(path.stat().st_size - SEAL_BYTES, 0))
+            return content if xxhash.xxh3_64_digest(content) == file.read() else None
 
 
 def local_path(place: str | os.PathLike[str], what: str) -> Path:
