@@ -16,6 +16,7 @@ from oddsaudit.sources.manifold import fetching as manifold
 from oddsaudit.sources.venues import feed
 
 SCHEDULE = 'set = { scheduled = "2024-03-01T00:00Z" }\n'
+ONE_BY_ONE = 'max_age = "23h"\n'  # too fine for Polymarket's whole histories
 TWO = 'horizons = ["7d", "1d"]'
 OTHER = '[[sources]]\nname = "other"\npath = "other.csv"'
 
@@ -112,8 +113,9 @@ def test_a_window_that_could_not_be_fetched_never_passes_for_a_quiet_market(lab,
     keys = venue.keys + SCHEDULE + 'questions = "extra.csv"'
 
     def is_second(request):
-        named = request.one("contractId") or request.one("token_id") or request.path.removesuffix("/candlesticks")
-        return is_prices(request) and named.endswith("2")
+        named = request.one("contractId") or request.one("market") or request.path.removesuffix("/candlesticks")
+        is_batch = request.posted or request.one("market_tickers")
+        return is_prices(request) and (is_batch or named.endswith("2"))
 
     venue.fault = lambda request: 500 if is_second(request) else None
     results = preview(lab, keys)
@@ -128,7 +130,8 @@ def test_a_window_that_could_not_be_fetched_never_passes_for_a_quiet_market(lab,
 
 def test_an_interrupted_backfill_resumes(lab, venue, monkeypatch, tmp_path):
     monkeypatch.setattr(feed, "AT_ONCE", 1)
-    whole = ledger(Lab(tmp_path / "whole"), venue.keys + SCHEDULE, TWO)
+    keys, venue.cutoff = venue.keys + SCHEDULE + ONE_BY_ONE, "2025-01-01T00:00:00Z"
+    whole = ledger(Lab(tmp_path / "whole"), keys, TWO)
     needed, windows, venue.requests = len(venue.requests), sum(map(is_prices, venue.requests)), []
     listing = needed - windows
     get = web.Client.get
@@ -143,14 +146,14 @@ def test_an_interrupted_backfill_resumes(lab, venue, monkeypatch, tmp_path):
 
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
             patch.setattr(web.Client, "get", interrupted)
-            ledger(lab, venue.keys + SCHEDULE, TWO)
+            ledger(lab, keys, TWO)
     assert len({(request.path, str(request.query)) for request in venue.requests}) == len(venue.requests)
-    assert ledger(lab, venue.keys + SCHEDULE, TWO).equals(whole)
+    assert ledger(lab, keys, TWO).equals(whole)
     assert sum(map(is_prices, venue.requests)) == windows
 
 
 def test_offline_replays_the_archive_and_refuses_what_it_lacks(lab, venue):
-    keys = venue.keys + SCHEDULE
+    keys = venue.keys + SCHEDULE + ONE_BY_ONE
     with pytest.raises(AuditError, match=r"archive has no list of .* Run without --offline"):
         ledger(lab, keys, offline=True)
     online = ledger(lab, keys + "ids = [1, 2]")
@@ -184,7 +187,7 @@ def test_studies_that_share_a_workspace_and_a_source_name_stay_apart(lab):
     with stocked(Kalshi, 3) as here, stocked(Kalshi, 1) as there:
         for keys, expected in [(here.keys, "123"), (there.keys, "1"), (here.keys + "ids = 2", "2"), (here.keys, "123")]:
             assert "".join(sorted(ledger(lab, keys)["question"])) == expected
-        assert len(here.asked("candlesticks")) == 3
+        assert len(here.asked("candlesticks")) == 1
 
 
 def test_a_backfill_fetches_only_the_questions_of_its_times(lab):

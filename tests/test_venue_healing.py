@@ -147,6 +147,16 @@ def test_fault_20_a_kalshi_reversal_replaces_the_outcome(lab, narrowing):
         assert by_question(ledger(lab, venue.keys + narrowing), "y") == {"S-1-A": 0, "S-2-A": 0}
 
 
+def test_a_polymarket_result_corrected_within_a_week_is_found(lab):
+    with Polymarket() as venue:
+        venue.page_cap = 1
+        for days in (1, 3, 6):
+            venue.add(str(days), time.time() - days * DAY, paid=1)
+        fetch(lab, venue.keys)
+        venue.reverse("6")
+        assert by_question(ledger(lab, venue.keys), "y") == {"1": 1, "3": 1, "6": 0}
+
+
 def test_refetch_asks_again_from_a_date_and_a_poll_refuses_it(lab, tmp_path):
     with Kalshi() as venue:
         for month in (3, 4):

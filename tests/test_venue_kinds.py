@@ -100,6 +100,7 @@ def test_a_failed_download_keeps_its_type_and_its_older_copy_and_can_be_tried_ag
 def test_withholding_parses_nothing_again_and_is_repeated_from_the_manifest(lab, is_shared):
     with stocked(Kalshi, 3) as venue:
         gone, *kept = sorted(venue.markets)
+        venue.omitted = {gone}
         venue.fault = lambda request: 404 if f"/{gone}/candlesticks" in request.path else None
         lab.write("about.csv", "question,region\n" + "".join(f"{ticker},west\n" for ticker in venue.markets))
         lab.write("other.csv", f"question,time,last\n{gone},2020-01-01T00:00Z,0.5\n")

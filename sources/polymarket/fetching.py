@@ -28,6 +28,7 @@ from oddsaudit.transforms.times import SECOND, moment
 from oddsaudit.transforms.withholding import Withheld
 
 LARGEST_PAGE, IDS_A_REQUEST = 100, 50
+REREAD_FOR = 7 * DAY  # no filter shows a corrected result, so the newly closed are listed again for this long
 DATE_MARGIN = 45 * DAY  # the venue filters on endDate, which can lie weeks from a game's start
 # No filter shows that a closed market has gained a tag. A category has no filter at all, so it costs far more to list.
 RELIST_TAG_EVERY, RELIST_CATEGORY_EVERY = 7 * DAY, 30 * DAY
@@ -53,7 +54,7 @@ class Polymarket(Histories, Connector):
             return True
         every = RELIST_TAG_EVERY if self.source.tag else RELIST_CATEGORY_EVERY
         is_full = not has_full_listing(earlier, now() - every if self.market_filter.labels else NEVER)
-        back_to = NEVER if is_full else self.watermark(earlier, "resolved_at", DAY)
+        back_to = NEVER if is_full else min(self.watermark(earlier, "resolved_at", DAY), now() - REREAD_FOR)
         # Open first: a market that closes meanwhile is then seen twice, rather than not at all.
         for closed in ("false", "true"):
             self.feed.each("listing", partial(self._listing, closed, back_to), self._narrowings())

@@ -141,7 +141,8 @@ class Feed:
     def first_alike(self, receipt: Receipt, not_before: int) -> Receipt:
         """When the same answer first came. Asking again for what has not changed must not make a new version."""
         answers = self._answers[answered_request(receipt)]
-        return next(one for one in answers if one.sha256 == receipt.sha256 and microseconds(one.time) >= not_before)
+        alike = (one for one in answers if one.sha256 == receipt.sha256 and microseconds(one.time) >= not_before)
+        return next(alike, receipt)
 
     def holds(self, address: str, not_before: int = 0) -> bool:
         return self._newest(request_of(address), not_before) is not None

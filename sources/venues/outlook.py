@@ -8,10 +8,10 @@ MANY_REQUESTS, TELL_EVERY = 100, 60.0  # seconds
 
 
 class Outlook:
-    """A short fetch is silent, unless it `always_tells`. `gap` is the seconds between two requests."""
+    """A short fetch is silent. `gap` is the seconds between two requests."""
 
     def __init__(self, source: str) -> None:
-        self.source, self.always_tells = source, False
+        self.source = source
         self._left = self._sent = 0
         self._told_at: float | None = None
 
@@ -19,7 +19,7 @@ class Outlook:
         """At least this many are to come."""
         if requests > self._left:
             self._left = requests
-            if self.always_tells or requests >= MANY_REQUESTS or requests * gap >= TELL_EVERY:
+            if requests >= MANY_REQUESTS or requests * gap >= TELL_EVERY:
                 self._tell(gap)
 
     def count(self, gap: float) -> None:
