@@ -10,7 +10,7 @@ Faults that last until `venue.heal()`: `freeze()`, `lag(seconds)`, `rename_price
 `reverse(id)` turns a result round for good.
 
 To play nights, move the wall clock. The product and these servers read it only through `time.time` and
-`datetime.now`, and pace themselves by `time.monotonic`, which goes on as usual. So run in this process, and let it tick:
+`datetime.now`, and pace themselves by `time.monotonic`, which goes on as usual. Run in this process, and let it tick:
 
 with time_machine.travel(datetime(2025, 3, 1, 3, tzinfo=UTC), tick=True) as clock:
     for night in range(30):

@@ -60,7 +60,7 @@ class PredictItPolls(LiveFetcher):
         self._unknown_fields: list[str] = []
 
     @property
-    def symptoms(self) -> list[str]:  # type: ignore[override]
+    def symptoms(self) -> list[str]:
         return unknown_fields(self._unknown_fields)
 
     def ask(self) -> None:

@@ -99,7 +99,7 @@ class WindowFetcher(LiveFetcher):
         self._refetch_from = since if self.name in fetching.refetch else ALWAYS
 
     @property
-    def symptoms(self) -> list[str]:  # type: ignore[override]
+    def symptoms(self) -> list[str]:
         """What this run's answers show to be wrong with the venue."""
         if self.fetching.offline or not self.prices:
             return unknown_fields(self.connector.unknown_fields())
