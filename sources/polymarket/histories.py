@@ -1,5 +1,6 @@
 """Polymarket's prices: whole histories in batches where half a day is fine enough, and else a window at a time."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -32,6 +33,9 @@ class Point(NamedTuple):
     price: float | None
 
 
+Reader = Callable[[Window, list[Receipt]], list[Point]]
+
+
 class Histories(History):
     def prices(self, window: Window) -> Prices:
         """Fine grains expire, and then the answer is empty as if nobody had traded. So coarser ones are tried.
@@ -43,7 +47,8 @@ class Histories(History):
         whole, is_coarse = partial(self._buckets, WHOLE_IN_BUCKETS), self._is_coarse(window)
         fine = [partial(self._buckets, _recent(window, seconds)) for seconds in (1800, THREE_HOURS)]
         receipts, remark, newest = list[Receipt](), EMPTY, None
-        for read in [self._samples, whole] if is_coarse else [*fine, whole, self._samples]:
+        readers: list[Reader] = [self._samples, whole] if is_coarse else [*fine, whole, self._samples]
+        for read in readers:
             try:
                 points = read(window, receipts)
             except NotFoundError:
