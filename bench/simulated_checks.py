@@ -15,10 +15,10 @@ from oddsaudit.schemas.units import CERTAIN, DAY, HOUR, WEIGHTINGS
 from oddsaudit.schemas.verdicts import ALARM_WEALTH, BIAS_VERDICTS
 from oddsaudit.warehouse.statistics.calibration import calibration_figures
 from oddsaudit.warehouse.statistics.corrections import correction_figures, with_correction_verdicts
-from oddsaudit.warehouse.statistics.curves import slope_figures, tally_of
 from oddsaudit.warehouse.statistics.means import bias_figures, paired_figures, with_bias_verdicts
 from oddsaudit.warehouse.statistics.monitor import monitor_figures
 from oddsaudit.warehouse.statistics.samples import Sample
+from oddsaudit.warehouse.statistics.slopes import slope_figures
 
 LEAST_COVERAGE, MOST_ALARMS = 0.93, 0.07
 # One-sided, and not corrected for the number of regimes, which would make the check easier to pass.
@@ -56,7 +56,7 @@ class Count:
 
 
 def sample_of(pairs: pl.DataFrame, weightings: Sequence[str] = ("equal",)) -> Sample:
-    sample = Sample.stacked([Sample.of(pairs, ["run"], weighting) for weighting in weightings])
+    sample = Sample.stacked([Sample.of(pairs, "run", [weighting]) for weighting in weightings])
     return replace(sample, cells=sample.cells.with_columns(**SOUND))
 
 
@@ -133,7 +133,7 @@ def means(market: Market, runs: int) -> list[Count]:
             held = _holds(bins.filter(weighting=weighting, bin=number), "bias_{}_pp", _truth(inside, bias, weighting))
             counts += _count("bins", market, f"{weighting}, bin {number:.0f}", held)
     counts += _alarms("called biased", market, figures) if market.pricing == "fair" else []
-    paired = pairs.with_columns(rival="other_price", rival_mid="mid", gap_hours="mid")
+    paired = pairs.with_columns(rival="other_price", rival_mid="mid")
     truth = _truth(pairs, _expected_brier("p") - _expected_brier("other_price"), "equal")
     figures = paired_figures(sample_of(paired))
     return [*counts, _covered("paired difference", market, "equal", figures, "brier_diff_{}", truth)]
@@ -161,7 +161,7 @@ def swings(market: Market, runs: int, guarded: bool = True) -> list[Count]:
 
 def slopes(market: Market, runs: int) -> list[Count]:
     sample = sample_of(market.draw(runs), _weightings(market))
-    figures = slope_figures(sample, tally_of(sample))
+    figures = slope_figures(sample)
     return [
         count
         for name, truth in zip(("intercept", "slope"), TRUE_LINES[market.pricing], strict=True)

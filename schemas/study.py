@@ -1,5 +1,6 @@
 """The study: one TOML file of sources, horizons, rules and splits."""
 
+import math
 import re
 import tomllib
 from collections import Counter
@@ -44,7 +45,7 @@ class Comparison(Section):
     """Forecasters to score on the questions that they all share."""
 
     name: Name
-    forecasters: list[Text] = Field(min_length=2)
+    forecasters: list[Text] = Field(min_length=1)
     every_horizon: bool = False
 
     @field_validator("forecasters")
@@ -52,6 +53,12 @@ class Comparison(Section):
     def _differ(cls, names: list[str]) -> list[str]:
         _refuse_repeats(names)
         return names
+
+    @model_validator(mode="after")
+    def _compares_something(self) -> Self:
+        if len(self.forecasters) == 1 and not self.every_horizon:
+            raise ValueError("name at least 2 forecasters, or set every_horizon = true to follow one through time")
+        return self
 
 
 class Cycle(Section):
@@ -121,6 +128,18 @@ class Study(Section):
         if isinstance(bins, list) and any(low >= high for low, high in pairwise(bins)):
             raise ValueError("the edges must rise")
         return bins
+
+    @field_validator("bands")
+    @classmethod
+    def _are_bands(cls, bands: dict[str, int | list[float]]) -> dict[str, int | list[float]]:
+        for name, asked in bands.items():
+            if not 1 <= (asked if isinstance(asked, int) else len(asked)) <= MOST_BINS:
+                raise ValueError(f"give '{name}' from 1 to {MOST_BINS} bands, or their edges")
+            if isinstance(asked, list) and not all(low < high for low, high in pairwise([-math.inf, *asked, math.inf])):
+                raise ValueError(f"the edges of '{name}' must be finite and rise; numbers outside them get bands too")
+            if name == "p" and isinstance(asked, list) and not 0 <= asked[0] <= asked[-1] <= 1:
+                raise ValueError("the edges of 'p' are probabilities, from 0 to 1")
+        return bands
 
     @field_validator("calendar")
     @classmethod

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from oddsaudit.schemas.columns import COLUMNS, Column, label, number, share, text
+from oddsaudit.schemas.columns import COLUMNS, Column, count, label, number, share, text
 from oddsaudit.schemas.health import HEALTH
 from oddsaudit.schemas.units import QUESTION_TEXTS
 from oddsaudit.schemas.verdicts import CONFIDENCE_VERDICTS, CORRECTION_VERDICTS, NO_VERDICT, PAIRED_VERDICTS
@@ -31,14 +31,26 @@ def _names(spaced: str) -> tuple[str, ...]:
 
 SERIES = ("forecaster", "horizon", "price_rule")
 WEIGHTED = (*SERIES, "weighting")
+RETURN = "return_pct return_lo_pct return_hi_pct return_verdict return_doubt"
 BIAS = _names(
     "n events effective_events first_date last_date days mean_p yes_rate bias_pp bias_lo_pp bias_hi_pp bias_se_pp "
     "p_value verdict doubt overconfidence_pp overconfidence_lo_pp overconfidence_hi_pp overconfidence_verdict "
     "overconfidence_doubt brier brier_lo brier_hi log_loss certain_misses "
-    "pending bias_min_pp bias_max_pp brier_min brier_max"
+    f"pending bias_min_pp bias_max_pp brier_min brier_max {RETURN}"
 )
 HEADLINE = (*SERIES, *_names("n bias_pp bias_lo_pp bias_hi_pp brier verdict"))
-CALIBRATION = _names("bin_lo bin_hi n events mean_p yes_rate yes_rate_lo yes_rate_hi bias_pp bias_lo_pp bias_hi_pp")
+CALIBRATION = _names(
+    f"bin_lo bin_hi n events mean_p yes_rate yes_rate_lo yes_rate_hi bias_pp bias_lo_pp bias_hi_pp {RETURN}"
+)
+SLOPE = _names(
+    "n events effective_events certain slope slope_lo slope_hi intercept intercept_lo intercept_hi "
+    "p_value verdict doubt"
+)
+SLOPE_VERDICT = label(
+    "too_extreme (under 1) or too_timid; otherwise as for a bias. too_few_events also with no interval.",
+    (*NO_VERDICT, *CONFIDENCE_VERDICTS),
+)
+CORRECTED_P_VALUE = share("Two-sided p-value, after Holm's correction for all the segments that are read together.")
 DIFFERENCE = _names("brier_diff brier_diff_lo brier_diff_hi effective_events pending p_value verdict doubt")
 PAIRED_VERDICT = label(
     "better or worse: how the first scored. Otherwise as for a bias.", (*NO_VERDICT, *PAIRED_VERDICTS)
@@ -88,7 +100,7 @@ TABLES: dict[str, Table] = {
         "As bias, per segment of each split. Segments of different splits overlap, so sum within one split.",
         (*WEIGHTED, "split", "segment"),
         BIAS,
-        {"p_value": share("Two-sided p-value for no bias, after Holm's correction for all forecasters' segments.")},
+        {"p_value": CORRECTED_P_VALUE},
     ),
     "bias_across_cycles": Table(
         "One row per forecaster, horizon, price rule and side seen in several cycles: the range of its bias in them.",
@@ -97,7 +109,9 @@ TABLES: dict[str, Table] = {
     ),
     "calibration": Table("As bias, per bin of p; empty bins too.", (*WEIGHTED, "bin"), CALIBRATION),
     "calibration_by_segment": Table(
-        "As bias_by_segment, per bin of p; empty bins too.", (*WEIGHTED, "split", "segment", "bin"), CALIBRATION
+        "As bias_by_segment at the main horizons, per bin of p; empty bins too.",
+        (*WEIGHTED, "split", "segment", "bin"),
+        CALIBRATION,
     ),
     "comparison": Table(
         "One row per comparison, two of its forecasters, horizon and price rule, on the questions that all scored.",
@@ -111,6 +125,12 @@ TABLES: dict[str, Table] = {
             "last_date",
         ),
         {"verdict": PAIRED_VERDICT},
+    ),
+    "comparison_by_segment": Table(
+        "As comparison at the main horizons, per segment. A question's band is by the mean of those compared.",
+        _names("comparison forecaster_a forecaster_b horizon price_rule split segment"),
+        (*_names("n events brier_a brier_b"), *DIFFERENCE, "first_date", "last_date"),
+        {"verdict": PAIRED_VERDICT, "p_value": CORRECTED_P_VALUE},
     ),
     "comparison_bias": Table("As bias, on each comparison's shared questions.", ("comparison", *WEIGHTED), BIAS),
     "comparison_calibration": Table(
@@ -133,6 +153,9 @@ TABLES: dict[str, Table] = {
         WEIGHTED,
         DECOMPOSITION,
     ),
+    "decomposition_by_segment": Table(
+        "As decomposition, per segment of each split.", (*WEIGHTED, "split", "segment"), DECOMPOSITION
+    ),
     "reliability_curve": Table(
         "As bias, per step of the isotonic reliability curve, which needs no bins.",
         (*WEIGHTED, "p_lo"),
@@ -141,16 +164,37 @@ TABLES: dict[str, Table] = {
     "calibration_slope": Table(
         "As bias: the logistic fit of outcomes on the log-odds of p. Null where no finite fit exists.",
         WEIGHTED,
-        _names(
-            "n events effective_events certain slope slope_lo slope_hi intercept intercept_lo intercept_hi "
-            "p_value verdict doubt"
-        ),
+        SLOPE,
+        {"verdict": SLOPE_VERDICT},
+    ),
+    "calibration_slope_by_segment": Table(
+        "As calibration_slope, per segment of each split.",
+        (*WEIGHTED, "split", "segment"),
+        SLOPE,
+        {"verdict": SLOPE_VERDICT, "p_value": CORRECTED_P_VALUE},
+    ),
+    "average_brier": Table(
+        "One row per forecaster, range of horizons and price rule: each question's mean Brier, then the mean of those.",
+        SERIES,
+        _names("n points events effective_events brier brier_lo brier_hi"),
         {
-            "verdict": label(
-                "too_extreme (under 1) or too_timid; otherwise as for a bias. too_few_events also with no interval.",
-                (*NO_VERDICT, *CONFIDENCE_VERDICTS),
-            )
+            "horizon": label("The range, spelled as in the study."),
+            "n": count("The number of questions that were scored at some horizon of the range."),
         },
+    ),
+    "event_scores": Table(
+        "One row per forecaster, horizon and price rule that scored every answer of some events with one winner.",
+        SERIES,
+        _names("events brier brier_lo brier_hi log_loss rps rps_lo rps_hi"),
+        {
+            "events": count("The number of such events, each of which counts once."),
+            "brier": number("(p - y)^2 summed over an event's answers: 0 to 2 where the prices sum to 1."),
+        },
+    ),
+    "leaderboard": Table(
+        "One row per main horizon, price rule and forecaster, where several have pairs. A rank is no verdict.",
+        SERIES,
+        _names("league rank n shared events brier adjusted_brier adjusted_brier_lo adjusted_brier_hi"),
     ),
     "overround": Table(
         "One row per forecaster, horizon and price rule that priced every answer of some events (0 once rescaled).",

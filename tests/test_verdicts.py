@@ -16,9 +16,10 @@ from simulated_markets import SHAPES, TRUE_LINES, Market, with_late_noes
 from support import at, one
 
 import oddsaudit
+from oddsaudit.warehouse import analysis
 from oddsaudit.warehouse.statistics import tables
-from oddsaudit.warehouse.statistics.curves import SLOPE, slope_figures, tally_of
 from oddsaudit.warehouse.statistics.means import DIFFERENCE, bias_figures, paired_figures, with_bias_verdicts
+from oddsaudit.warehouse.statistics.slopes import SLOPE, slope_figures
 from oddsaudit.warehouse.statistics.verdicts import with_verdict
 
 
@@ -54,13 +55,13 @@ def judged(table, **where):
     st.sampled_from([0, 0.2]),
 )
 def test_not_detected_stands_exactly_where_the_interval_holds_zero(market, late):
-    pairs = with_late_noes(market.draw(60), late).with_columns(rival="other_price", rival_mid="mid", gap_hours="mid")
+    pairs = with_late_noes(market.draw(60), late).with_columns(rival="other_price", rival_mid="mid")
     sample, alike = sample_of(pairs, ["equal", "volume"]), (["weighting"], ["run"])
     bias = with_bias_verdicts(bias_figures(sample), *alike)
     for rows, verdict, ends, null in [
         (bias, "verdict", "bias_{}_pp", 0),
         (bias, "overconfidence_verdict", "overconfidence_{}_pp", 0),
-        (with_verdict(slope_figures(sample, tally_of(sample)), SLOPE, *alike), "verdict", "slope_{}", 1),
+        (with_verdict(slope_figures(sample), SLOPE, *alike), "verdict", "slope_{}", 1),
         (with_verdict(paired_figures(sample), DIFFERENCE, *alike), "verdict", "brier_diff_{}", 0),
     ]:
         assert (rows.filter(pl.col("effective_events") < 10)[verdict] == "too_few_events").all()
@@ -179,7 +180,9 @@ def test_the_slope_and_overconfidence_agree_on_their_words(lab, slope, verdict):
 @pytest.mark.parametrize(("mark", "is_compared"), [("from_close", True), ("knew_results", False)])
 def test_hindsight_gets_no_verdict_and_no_alarm(lab, monkeypatch, mark, is_compared):
     compute = tables.compute_tables
-    monkeypatch.setattr(tables, "compute_tables", lambda ledger, *rest: compute(replace(ledger, **{mark: {0}}), *rest))
+    monkeypatch.setattr(
+        analysis, "compute_tables", lambda ledger, *rest, **more: compute(replace(ledger, **{mark: {0}}), *rest, **more)
+    )
     results = run(lab, market(2000, lean=0.19), top="controls.half = 0.5")
     assert judged(results.bias, forecaster="m") == ("in_doubt", "look_ahead")
     assert (len(results.comparison), len(results.skill)) == (is_compared, is_compared)

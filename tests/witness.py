@@ -16,4 +16,5 @@ def interval(shared, name, p, y, cluster, w=1.0, cancel=False, rival=None):
     """Estimate, low, high, effective events and p-value, with the ends kept within what is possible."""
     plain, p, y, cluster = method(shared), np.asarray(p, float), np.asarray(y, float), np.asarray(cluster)
     found = plain.interval(plain.sums(*plain.terms(name, p, rival), y, cluster, w), cancel)
-    return found._replace(lo=max(found.lo, 0 if name == "brier" else -1), hi=min(found.hi, 1))
+    highest = np.inf if name == "return" else 1
+    return found._replace(lo=max(found.lo, 0 if name == "brier" else -1), hi=min(found.hi, highest))

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from oddsaudit.schemas.errors import AuditError, nearest
 from oddsaudit.schemas.study import Comparison, Study
 from oddsaudit.schemas.units import CERTAIN
+from oddsaudit.transforms.arrays import spans
 from oddsaudit.transforms.ledger import Ledger
 from oddsaudit.transforms.questions import ID
 from oddsaudit.transforms.statuses import PRICED
@@ -25,9 +26,11 @@ class Matcher:
     A `match` is a comparison at one horizon and price rule, and a `member` is one of its forecasters.
     """
 
-    def __init__(self, ledger: Ledger, study: Study, pair_counts: dict[str, int]) -> None:
-        """`pair_counts` has each forecaster with pairs, in the study's order."""
-        self.ledger, self.study, self.pair_counts = ledger, study, pair_counts
+    def __init__(self, ledger: Ledger, study: Study, series: pl.DataFrame) -> None:
+        """`series` is the ledger's, with the number `scored`, and `is_main` unless it is inside a long range."""
+        self.ledger, self.study, self.series = ledger, study, series
+        scored = series.group_by("forecaster", maintain_order=True).agg(pl.sum("scored"))
+        self.pair_counts: dict[str, int] = dict(scored.filter(pl.col("scored") > 0).rows())
 
     def comparisons(self) -> list[Comparison]:
         forecasters = self.ledger.series["forecaster"].unique(maintain_order=True).to_list()
@@ -58,19 +61,20 @@ class Matcher:
         if not wanted:
             return
         named = [
-            (number, one.name, one.every_horizon, is_skill, place, name)
+            (number, one.name, one.every_horizon, len(one.forecasters) == 1, is_skill, place, name)
             for number, (one, is_skill) in enumerate(wanted)
             for place, name in enumerate(one.forecasters)
         ]
-        columns = ["number", "comparison", "every_horizon", "is_skill", "place", "forecaster"]
-        series = self.ledger.series.with_columns(priced=np.diff(self._priced[2]))
+        columns = ["number", "comparison", "every_horizon", "is_alone", "is_skill", "place", "forecaster"]
+        series = self.ledger.series.with_columns(self.series["is_main"], priced=np.diff(self._priced[2]))
         series = series.filter(~pl.col("series").is_in(list(self.ledger.knew_results)))
         match = ("number", "price_rule", "horizon")
         together = pl.struct("number", "price_rule", pl.when(~pl.col("every_horizon")).then("horizon")).rle_id()
         members = (
             pl.DataFrame(named, schema=columns, orient="row")
             .join(series, on="forecaster")
-            .filter(pl.len().over(match) > 1)
+            .filter(pl.col("is_main") | (~pl.col("is_skill") & bool(self.study.comparisons)))
+            .filter((pl.len().over(match) > 1) | pl.col("is_alone"))
             .sort(*match, "place")
             .with_columns(rows=pl.col("priced").min().over(match), together=together)
             .with_columns(batch=(pl.col("rows").cum_sum() // most_rows).first().over("together"))
@@ -90,6 +94,22 @@ class Matcher:
         series = np.arange(len(self.ledger.series) + 1)
         return places.to_numpy()[firsts], keys, np.searchsorted(keys, _keys(series, np.zeros_like(series)))
 
+    def _as_items(self, places: NDArray[np.uint32], *columns: str) -> pl.DataFrame:
+        """Some ledger rows, turned over where their question is its item's opposite."""
+        rows = self.ledger.rows.select(ID, "p", "bid", "ask", "y", *columns)[places]
+        flipped = self.ledger.questions["flipped"].gather(rows[ID])
+        opposites = {"p": CERTAIN - pl.col("p"), "bid": CERTAIN - pl.col("ask"), "ask": CERTAIN - pl.col("bid")}
+        opposites |= {"y": 1 - pl.col("y")}
+        return rows.with_columns(
+            pl.when(flipped).then(one).otherwise(name).alias(name) for name, one in opposites.items()
+        )
+
+    def items_of(self, series: pl.Series) -> pl.DataFrame:
+        """Some series' priced rows, one for each `item`."""
+        places, keys, starts = self._priced
+        own = spans(starts[series.to_numpy()], starts[series.to_numpy() + 1])
+        return self._as_items(places[own], "series").with_columns(item=keys[own] & 0xFFFFFFFF)
+
     def matched(self, members: pl.DataFrame) -> pl.DataFrame:
         """Each `member`'s ledger rows for the items that its whole match priced, in one order for all of them.
 
@@ -99,21 +119,13 @@ class Matcher:
         fewest = members.sort("match", "priced").unique("match", keep="first", maintain_order=True)
         sizes, match = fewest["priced"].to_numpy(), members["match"].to_numpy()
         # A slot is an item of a match, taken from its smallest member and looked up for the others.
-        items = keys[spans(starts[fewest["series"].to_numpy()], sizes)] & 0xFFFFFFFF
-        slot = spans((np.cumsum(sizes) - sizes)[match], sizes[match])
+        items = keys[spans(first := starts[fewest["series"].to_numpy()], first + sizes)] & 0xFFFFFFFF
+        slot = spans((np.cumsum(sizes) - sizes)[match], np.cumsum(sizes)[match])
         member = np.repeat(np.arange(len(members), dtype=np.uint32), sizes[match])
         wanted = _keys(members["series"].to_numpy()[member], items[slot])
         found = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
 
-        rows = self.ledger.rows.select(ID, "p", "bid", "ask", "y", "volume", "quoted_at")[places[found]]
-        flipped = self.ledger.questions["flipped"].gather(rows[ID])
-        rows = rows.with_columns(
-            *(
-                pl.when(flipped).then(CERTAIN - pl.col(name)).otherwise(name).alias(name)
-                for name in ("p", "bid", "ask")
-            ),
-            y=pl.when(flipped).then(1 - pl.col("y")).otherwise("y"),
-        )
+        rows = self._as_items(places[found], "volume", "cutoff", "quoted_at")
 
         def for_any_member(holds: NDArray[np.bool_]) -> NDArray[np.bool_]:
             return np.bincount(slot[holds], minlength=len(items))[slot] > 0
@@ -149,12 +161,6 @@ class Matcher:
 
 def between(a: str, b: str) -> Comparison:
     return Comparison.model_construct(name=f"{a} vs {b}", forecasters=[a, b], every_horizon=False)
-
-
-def spans(starts: Places, lengths: Places) -> Places:
-    """The places of several ranges, end to end."""
-    places: Places = np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
-    return places
 
 
 def _keys(series: NDArray[np.integer], items: NDArray[np.integer]) -> NDArray[np.int64]:

@@ -15,6 +15,8 @@ def finish_table(name: str, frames: list[pl.DataFrame], ledger: Ledger) -> pl.Da
     frame = pl.concat([table.empty(), *frames], how="diagonal_relaxed").select(table.columns.keys())
     frame = frame.cast(table.empty().schema)
     orders = {name: ledger.series[name].unique(maintain_order=True) for name in ("forecaster", "horizon", "price_rule")}
+    if name == "average_brier":  # its horizons are ranges
+        orders["horizon"] = frame["horizon"].unique(maintain_order=True)
     orders |= {"weighting": pl.Series(WEIGHTINGS)} | dict.fromkeys(
         ("forecaster_a", "forecaster_b"), orders["forecaster"]
     )

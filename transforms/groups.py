@@ -1,5 +1,6 @@
 """How questions are grouped for the statistics: their day, event, cluster and segments."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,13 +10,15 @@ from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.records import Note
 from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.units import PERIODS
-from oddsaudit.transforms.cells import ID_SEPARATOR, compound
-from oddsaudit.transforms.overrides import column_called
+from oddsaudit.transforms.cells import ID_SEPARATOR
+from oddsaudit.transforms.names import extra_name, plain
+from oddsaudit.transforms.overrides import column_called, with_numbers
 from oddsaudit.transforms.sides import answers_covered, event_numbers
 from oddsaudit.transforms.times import wall_clock
 
 BLANK = "(blank)"
 DEFAULT_SPLITS = ("category", "side", "cycle")
+QUOTE_NUMBERS = ("p", "volume", "spread", "age", "age_hours")
 MOST_SEGMENTS = 10_000
 DAYS_TO_CLUSTER_BY = 10
 PERIOD_FORMATS = dict(zip(PERIODS, ("%Y", "%Y-Q%q", "%Y-%m", "%G-W%V"), strict=True))
@@ -27,7 +30,10 @@ BY_DAY = Note(
 
 @dataclass(frozen=True)
 class Split:
-    segment_id: pl.Series  # each question's segment, as a row of Groups.segments
+    columns: tuple[str, ...]
+    bands: tuple[str, ...]  # those of its columns that are numbers in bands
+    labels: pl.DataFrame  # the values of the others that occur together
+    label_of_question: pl.Series  # a row of `labels`
     within_clusters: bool  # each segment lies inside one cluster, so its events are the independent units
 
 
@@ -43,9 +49,11 @@ class Groups:
 
     of_question: pl.DataFrame
     splits: list[Split]
-    segments: pl.DataFrame  # segment_id, split, segment, and `look`, which a segment shares with its mirror image
+    segments: pl.DataFrame  # for each row of each split's labels: its `place`, `split`, and a `look` shared by mirrors
     cluster: str  # the column that the study clusters by
     has_day_clusters: bool
+    bands: dict[str, int | list[float]]  # the study's, by the columns' own names
+    numbers: dict[str, pl.Series]  # the questions' columns that are banded
 
     def notes(self, study: Study) -> list[Note]:
         ids = self.of_question
@@ -74,28 +82,59 @@ def group_questions(questions: pl.DataFrame, study: Study) -> Groups:
     elif not questions["has_event"].all():
         clusters = _days_for_events(questions.select("source", "has_event", event=event, date=date))
 
+    bands = {_called(name, study, questions, "bands"): asked for name, asked in study.bands.items()}
     present = [[name] for name in DEFAULT_SPLITS if questions[name].null_count() < len(questions)]
-    asked = present if study.splits is None else study.splits
-    resolved = (tuple(column_called(name, study, questions, "splits", PERIODS) for name in names) for names in asked)
-    splits, segments = list[Split](), list[tuple[str, str, int]]()
-    for columns in dict.fromkeys(resolved):
-        name, parts = ID_SEPARATOR.join(columns), [*map(values, columns)]
-        segment = compound(parts) if len(parts) > 1 else parts[0]
-        names = segment.unique().sort().to_list()
-        if len(names) > MOST_SEGMENTS:
+    asked = [*(present if study.splits is None else study.splits), *([name] for name in study.bands)]
+    splits, segments = list[Split](), [pl.DataFrame(schema={"place": pl.Int32, "split": pl.String, "look": pl.UInt32})]
+    for columns in dict.fromkeys(tuple(_called(name, study, questions, "splits") for name in one) for one in asked):
+        name, banded = ID_SEPARATOR.join(columns), tuple(dict.fromkeys(one for one in columns if one in bands))
+        if unbanded := [one for one in columns if one in QUOTE_NUMBERS and one not in bands and one not in questions]:
+            raise AuditError(f"splits: '{unbanded[0]}' is a number. Add bands for it: bands = {{ {unbanded[0]} = 3 }}.")
+        labels, label = _combinations({one: values(one) for one in columns if one not in bands}, len(questions))
+        sizes = (count if isinstance(count := bands[one], int) else len(count) for one in banded)
+        if (size := len(labels) * math.prod(sizes)) > MOST_SEGMENTS:
             raise AuditError(
-                f"splits: '{name}' has {len(names):,} values, past the limit of {MOST_SEGMENTS:,}. "
+                f"splits: '{name}' has {size:,} values, past the limit of {MOST_SEGMENTS:,}. "
                 "Set `splits` to coarser columns, or to []."
             )
-        segment_id = segment.cast(pl.Enum(names)).to_physical().cast(pl.UInt32) + len(segments)
-        mirrors = _mirror_images(segment_id, event, answers)
-        splits.append(Split(segment_id, by in columns))
-        segments += [(name, value, mirrors.get(own, own)) for own, value in enumerate(names, len(segments))]
-    labels = pl.DataFrame(segments, schema={"split": pl.String, "segment": pl.String, "look": pl.UInt32}, orient="row")
+        look = pl.int_range(len(labels), dtype=pl.UInt32).replace(_mirror_images(label, event, answers))
+        segments.append(pl.select(place=pl.lit(len(splits), pl.Int32), split=pl.lit(name), look=look))
+        splits.append(Split(columns, banded, labels, label, by in columns))
     of_question = clusters.drop("by_day").with_columns(
         event=event, answers=answers, date=date, event_day=_last_days(date, event)
     )
-    return Groups(of_question, splits, labels.with_row_index("segment_id"), by, bool(clusters["by_day"].any()))
+    numbers = {name: _numbers(name, questions, study) for name in bands if name in questions}
+    return Groups(of_question, splits, pl.concat(segments), by, bool(clusters["by_day"].any()), bands, numbers)
+
+
+def _called(name: str, study: Study, questions: pl.DataFrame, place: str) -> str:
+    """The column that a split or band means. A quote's numbers go by their own names, unless split as they stand."""
+    own = "p" if plain(name) == "probability" else plain(name)
+    is_banded = place == "bands" or any(_called(one, study, questions, "bands") == own for one in study.bands)
+    if own in QUOTE_NUMBERS and (is_banded or extra_name(name) not in questions):
+        return own
+    return column_called(name, study, questions, place, PERIODS if place == "splits" else QUOTE_NUMBERS)
+
+
+def _combinations(columns: dict[str, pl.Series], size: int) -> tuple[pl.DataFrame, pl.Series]:
+    """The columns' values that occur together, and which of them each question has."""
+    number = pl.zeros(size, pl.UInt32, eager=True)
+    for place, column in enumerate(columns.values()):
+        names = column.unique().sort()
+        code = column.cast(pl.Enum(names)).to_physical().cast(pl.UInt32)
+        number = (number.cast(pl.Int64) * len(names) + code).rank("dense").cast(pl.UInt32) - 1 if place else code
+    examples = np.zeros(int(number.to_numpy().max(initial=0)) + 1 if size else 0, np.intp)
+    examples[number.to_numpy()] = np.arange(size)
+    return pl.DataFrame({"_example": examples} | {name: one.gather(examples) for name, one in columns.items()}), number
+
+
+def _numbers(name: str, questions: pl.DataFrame, study: Study) -> pl.Series:
+    column = with_numbers(questions.select(name), study)[name]
+    if not column.dtype.is_numeric() and column.count():
+        raise AuditError(
+            f"bands: '{name}' is not a column of numbers. Split by it with `splits`, or name its blanks in `missing`."
+        )
+    return column.cast(pl.Float64).fill_nan(None)
 
 
 def _days_for_events(questions: pl.DataFrame) -> pl.DataFrame:

@@ -1,38 +1,35 @@
 -- One row per cell that has resolved pairs with two prices: the figures of comparison, skill and recalibration.
-WITH scored AS (
+WITH pooled AS (
     SELECT
-        cell,
-        avg((p - y) * (p - y)) AS brier_a,
-        avg((rival - y) * (rival - y)) AS brier_b,
-        100 * avg(p - y) AS bias_a_pp,
-        100 * avg(rival - y) AS bias_b_pp,
-        median(gap_hours) AS gap_median_hours,
-        max(gap_hours) AS gap_max_hours,
-        min(date) AS first_date,
-        max(date) AS last_date
+        pool,
+        count(*) - count(y) AS pending,
+        sum((p - y) * (p - y)) AS squared_a,
+        sum((rival - y) * (rival - y)) AS squared_b,
+        sum(p - y) AS error_a,
+        sum(rival - y) AS error_b,
+        min(CASE WHEN y IS NOT NULL THEN date END) AS first_date,
+        max(CASE WHEN y IS NOT NULL THEN date END) AS last_date
     FROM pairs
-    WHERE y IS NOT NULL
-    GROUP BY cell
-),
-
-due AS (
-    SELECT
-        cell,
-        count(*) - count(y) AS pending
-    FROM pairs
-    GROUP BY cell
+    GROUP BY pool
 )
 
 SELECT
-    scored.*,
-    due.pending,
-    intervals.n,
-    intervals.events,
-    intervals.effective_events,
-    intervals.estimate AS brier_diff,
-    intervals.lo AS brier_diff_lo,
-    intervals.hi AS brier_diff_hi,
-    intervals.t
-FROM scored
-INNER JOIN due ON scored.cell = due.cell
-INNER JOIN intervals ON scored.cell = intervals.cell
+    i.cell,
+    i.n,
+    i.events,
+    i.effective_events,
+    i.estimate AS brier_diff,
+    i.lo AS brier_diff_lo,
+    i.hi AS brier_diff_hi,
+    i.t,
+    CAST(sum(pooled.pending) AS BIGINT) AS pending,
+    sum(pooled.squared_a) / i.n AS brier_a,
+    sum(pooled.squared_b) / i.n AS brier_b,
+    100 * sum(pooled.error_a) / i.n AS bias_a_pp,
+    100 * sum(pooled.error_b) / i.n AS bias_b_pp,
+    min(pooled.first_date) AS first_date,
+    max(pooled.last_date) AS last_date
+FROM intervals AS i
+INNER JOIN members ON i.cell = members.cell
+INNER JOIN pooled ON members.pool = pooled.pool
+GROUP BY i.cell, i.n, i.events, i.effective_events, i.estimate, i.lo, i.hi, i.t

@@ -1,6 +1,6 @@
 -- As bias_terms, for pairs with two prices. Midway between them, neither would score better.
 SELECT
-    cell,
+    pool,
     cluster,
     cancels,
     w,

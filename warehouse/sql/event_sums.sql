@@ -1,5 +1,5 @@
--- One row per cell, cluster and statistic: the six sums from which its interval follows, made in one pass over `terms`.
--- A cell is one row of a result. A cluster is the independent unit: an event, unless days or a column stand in for it.
+-- One row per pool, cluster and statistic: the six sums from which an interval follows, made in one pass over `terms`.
+-- A cluster is the independent unit: an event, unless days or a column stand in for it. A pool is some whole clusters.
 WITH chances AS (
     SELECT
         *,
@@ -19,9 +19,11 @@ misses AS (
 -- holds T, R, A, e and f.
 side_by_side AS (
     SELECT
-        cell,
+        pool,
         count(*) AS n,
         sum(w) AS weight,
+        sum(w * p) AS price,
+        sum(w * y) AS yes,
         bool_and(cancels) AS cancels,
         {
             'total': sum(w * COLUMNS('^of_')['x']),
@@ -31,7 +33,7 @@ side_by_side AS (
             'expected': sum(fair_square * COLUMNS('^of_')['swing'] * COLUMNS('^of_')['swing'])
         }
     FROM misses
-    GROUP BY cell, cluster
+    GROUP BY pool, cluster
 ),
 
 stacked AS (
@@ -39,10 +41,12 @@ stacked AS (
 )
 
 SELECT
-    cell,
+    pool,
     statistic,
     n,
     weight,
+    price,
+    yes,
     cancels,
     sums['total'] AS total,
     sums['net'] AS net,

@@ -1,52 +1,35 @@
--- One row per cell and statistic of `event_sums`: the mean, its 95% score interval, and the test that it is zero.
-WITH jumps AS MATERIALIZED (
-    SELECT
-        cell,
-        statistic,
-        n,
-        weight,
-        total,
-        net,
-        expected / (observed + 1e-30) AS odds,
-        -- How far the total would move had the event gone the other way.
-        CASE WHEN cancels THEN abs(net) ELSE gross END * (1 + expected / (observed + 1e-30)) AS jump
-    FROM event_sums
-),
-
-totals AS MATERIALIZED (
+-- One row per cell and statistic of `moments`: the mean, its 95% score interval, and the test that it is zero.
+WITH totals AS MATERIALIZED (
     SELECT
         cell,
         statistic,
         CAST(sum(n) AS BIGINT) AS n,
-        count(*) AS events,
-        sum(weight) AS weight,
+        CAST(sum(clusters) AS BIGINT) AS events,
+        sum(clusters * weight) AS weight,
         -- Rounded so that errors which cancel give 0, and ten equal events are ten, whatever their last digits.
-        round(sum(total) / sum(weight), 14) AS estimate,
-        round(sum(weight) * sum(weight) / sum(weight * weight), 9) AS effective_events,
-        sum(jump * jump) / (sum(weight) * sum(jump) + 1e-30) AS usual_jump,
-        sum(jump * net * (1 - odds)) / (sum(weight) * sum(jump) + 1e-30) / 2 AS skew
-    FROM jumps
+        round(sum(total) / sum(clusters * weight), 14) AS estimate,
+        round(sum(price) / sum(clusters * weight), 14) AS mean_p,
+        round(sum(yes) / sum(clusters * weight), 15) AS yes_rate,
+        round(pow(sum(clusters * weight), 2) / sum(clusters * weight * weight), 9) AS effective_events,
+        sum(squared_jump) / (sum(clusters * weight) * sum(jump) + 1e-30) AS usual_jump,
+        sum(lean) / (sum(clusters * weight) * sum(jump) + 1e-30) / 2 AS skew
+    FROM moments
     GROUP BY cell, statistic
 ),
 
--- How far the mean moves when each cluster is left out.
-shifts AS (
-    SELECT
-        jumps.cell,
-        jumps.statistic,
-        (jumps.total - jumps.weight * totals.estimate) / nullif(totals.weight - jumps.weight, 0) AS shift
-    FROM jumps
-    INNER JOIN totals ON jumps.cell IS NOT DISTINCT FROM totals.cell AND jumps.statistic = totals.statistic
-),
-
--- Null for a single cluster, which therefore has no interval.
+-- The squares of how far the mean moves when each cluster is left out. Null for a single cluster: it has no interval.
 jackknife AS (
     SELECT
-        cell,
-        statistic,
-        (count(*) - 1) / count(*) * sum(shift * shift) AS variance
-    FROM shifts
-    GROUP BY cell, statistic
+        m.cell,
+        m.statistic,
+        sum(
+            (t.events - 1) / t.events * m.clusters
+            * (m.total_variance + pow(m.total / m.clusters - m.weight * t.estimate, 2))
+            / pow(nullif(t.weight - m.weight, 0), 2)
+        ) AS variance
+    FROM moments AS m
+    INNER JOIN totals AS t ON m.cell IS NOT DISTINCT FROM t.cell AND m.statistic = t.statistic
+    GROUP BY m.cell, m.statistic
 ),
 
 spreads AS (
@@ -76,7 +59,7 @@ reaches AS (
         quantile * sqrt(variance + quantile * quantile * skew * skew / 4) AS reach,
         -- An analyst's own mean can have any size.
         CASE statistic WHEN 'of_x' THEN CAST('-inf' AS DOUBLE) WHEN 'of_brier' THEN 0 ELSE -1 END AS lowest,
-        CASE statistic WHEN 'of_x' THEN CAST('inf' AS DOUBLE) ELSE 1 END AS highest
+        CASE WHEN statistic IN ('of_x', 'of_return') THEN CAST('inf' AS DOUBLE) ELSE 1 END AS highest
     FROM spreads
 )
 
@@ -86,6 +69,8 @@ SELECT
     n,
     events,
     effective_events,
+    mean_p,
+    yes_rate,
     estimate,
     CASE WHEN centre - reach < lowest THEN lowest ELSE centre - reach END AS lo,
     CASE WHEN centre + reach > highest THEN highest ELSE centre + reach END AS hi,

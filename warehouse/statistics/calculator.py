@@ -16,15 +16,16 @@ def chain(**steps: str) -> str:
     return f"WITH {named} SELECT * FROM {[*steps][-1]}"
 
 
-def interval_steps(terms: str, only: str | None = None) -> dict[str, str]:
-    """The steps from a query of terms to `intervals`, for all of its statistics or only one."""
-    chosen = f"SELECT cell, cluster, cancels, w, p, y, of_{only} FROM (\n{terms}\n)" if only else terms
-    return {"terms": chosen, "event_sums": sql("event_sums"), "intervals": sql("intervals")}
+def interval_steps(terms: str, *statistics: str) -> dict[str, str]:
+    """The steps from a query of terms, and `members`, to the `intervals` of some of its statistics."""
+    chosen = ", ".join(f"of_{name}" for name in statistics)
+    steps = {"terms": f"SELECT pool, cluster, cancels, w, p, y, {chosen} FROM (\n{sql(terms)}\n)"}
+    return steps | {name: sql(name) for name in ("event_sums", "moments", "intervals")}
 
 
 def _engine() -> duckdb.DuckDBPyConnection:
     # A float sum depends on its order. One thread over rows in a fixed order always gives the same digits,
-    # so each worker has an connection of its own.
+    # so each worker has a connection of its own.
     if not hasattr(_thread, "engine"):
         _thread.engine = connect(threads=1)
     connection: duckdb.DuckDBPyConnection = _thread.engine

@@ -1,5 +1,7 @@
 """Corrections, fitted on the past and tested on what came after, for many series at once."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
@@ -13,6 +15,7 @@ METHODS: dict[str, type[Isotonic | Logistic]] = {"logistic": Logistic, "isotonic
 FOLDS = 4
 EVENTS_TO_FIT_ON = 30
 GRID = np.arange(101) / 100
+NO_END = np.iinfo(np.int64).max
 COUNTS = ("n", "events", "folds")
 
 
@@ -31,15 +34,13 @@ def correction_figures(rows: pl.DataFrame, labels: pl.DataFrame) -> dict[str, pl
 
     # The last map of each series is fitted on every pair, and is not tested.
     maps = pl.concat([folds, folds.select("series").unique(maintain_order=True)], how="diagonal").with_row_index("cell")
-    past = priced.filter(RESOLVED).select("series", "usable", "p", "y").join(maps, on="series", maintain_order="left")
-    past = past.filter(pl.col("start").is_null() | (pl.col("usable") < pl.col("start")))
-    tally = Tally.of(past.with_columns(w=1.0), len(maps))
+    tally = Tally.of(_pasts(priced.filter(RESOLVED), maps))
     samples, charts, counts = [], [], []
     for method, kind in METHODS.items():
         correct = kind.fit(tally)
         tested = later.filter(pl.Series(correct.exists).gather(later["fold"]))
-        sample = Sample.of(_corrected(tested, correct), ["series"])
-        samples.append(Sample(sample.cells.with_columns(method=pl.lit(method)), sample.pairs))
+        sample = Sample.of(_corrected(tested, correct), "series")
+        samples.append(replace(sample, cells=sample.cells.with_columns(method=pl.lit(method))))
         was_tested = pl.col("series").is_in(tested.filter(RESOLVED)["series"].unique().implode())
         fitted = maps.filter(pl.Series(correct.exists), pl.col("start").is_not_null() | was_tested)
         charts.append(_chart(fitted, correct).with_columns(method=pl.lit(method)))
@@ -86,11 +87,24 @@ def _folds(rows: pl.DataFrame, priced: pl.DataFrame) -> tuple[pl.DataFrame, pl.D
     return folds, ordered_by(later, later["series"])
 
 
+def _pasts(pairs: pl.DataFrame, maps: pl.DataFrame) -> Sample:
+    """A cell for each map. A pool is the pairs that become usable between two folds, so each is tallied once."""
+    series = pairs["series"].to_numpy().astype(np.intp)
+    maps = maps.with_columns(pl.col("start").fill_null(NO_END), step=pl.int_range(pl.len()).over("series"))
+    starts = np.full((FOLDS + 1, series.max() + 1), NO_END)
+    starts[maps["step"].to_numpy(), maps["series"].to_numpy()] = maps["start"].to_numpy()
+    usable = pairs["usable"].to_numpy()
+    pool = series * (FOLDS + 1) + sum(usable >= start[series] for start in starts)
+    members = maps.with_columns(own=pl.int_ranges(pl.col("step") + 1)).explode("own")
+    members = members.select("cell", pool=pl.col("series") * (FOLDS + 1) + pl.col("own"), per_event=False)
+    return Sample(maps.with_columns(weighting=pl.lit("equal")), pairs.select("p", "y").with_columns(pool=pool), members)
+
+
 def _corrected(pairs: pl.DataFrame, correct: Isotonic | Logistic) -> pl.DataFrame:
     """Each corrected price against the one quoted, and the same for the midpoints."""
     fold = pairs["fold"].to_numpy().astype(np.intp)
     p, mid = (pl.Series(correct(fold, pairs[name].to_numpy()), nan_to_null=True) for name in ("p", "mid"))
-    return pairs.with_columns(p=p, mid=mid, rival="p", rival_mid="mid", gap_hours=pl.lit(None, pl.Float64))
+    return pairs.with_columns(p=p, mid=mid, rival="p", rival_mid="mid")
 
 
 def _chart(maps: pl.DataFrame, correct: Isotonic | Logistic) -> pl.DataFrame:

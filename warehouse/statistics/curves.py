@@ -1,19 +1,11 @@
-"""Calibration without bins: the isotonic curve with its split of the score (CORP), and the logistic slope."""
+"""Calibration without bins: the isotonic curve with its split of the score (CORP)."""
 
 import numpy as np
 import polars as pl
-from scipy.special import stdtrit, xlogy
+from scipy.special import xlogy
 
-from oddsaudit.schemas.verdicts import CONFIDENCE_VERDICTS
-from oddsaudit.warehouse.connections import sql
-from oddsaudit.warehouse.statistics.calculator import calculate
-from oddsaudit.warehouse.statistics.fits import Floats, Isotonic, Logistic, Tally
+from oddsaudit.warehouse.statistics.fits import Floats, Isotonic, Tally
 from oddsaudit.warehouse.statistics.samples import Sample
-from oddsaudit.warehouse.statistics.verdicts import Statistic, examine
-
-
-def tally_of(sample: Sample) -> Tally:
-    return Tally.of(sample.weighted, len(sample.cells))
 
 
 def _squared_errors(tally: Tally) -> Floats:
@@ -42,41 +34,8 @@ def decomposition_figures(sample: Sample, tally: Tally, curve: Isotonic) -> pl.D
 
 
 def curve_figures(sample: Sample, curve: Isotonic) -> pl.DataFrame:
-    """One row for each step of each cell's curve."""
+    """One row for each step of each whole's curve."""
     steps = curve.steps
     columns = {"cell": steps.cell, "p_lo": curve.p_lo, "p_hi": curve.p_hi, "n": steps.n, "yes_rate": steps.p}
-    return sample.keyed(pl.DataFrame(columns))
-
-
-def _slopes(sample: Sample, tally: Tally | None = None) -> pl.DataFrame:
-    tally = tally or tally_of(sample)
-    line = Logistic.fit(tally)
-    columns = {"intercept": line.intercept, "slope": line.slope, "pairs": tally.by_cell(tally.n)}
-    fits = pl.DataFrame(columns, nan_to_null=True).with_row_index("cell").filter(pl.col("pairs") > 0)
-    figures = fits.join(calculate(sql("calibration_slope"), pairs=sample.weighted, fits=fits), on="cell", how="left")
-    figures = figures.with_columns(
-        pl.col("n", "events", "effective_events").fill_null(0),
-        pl.when(pl.col("slope").is_not_null()).then(pl.col("intercept_se", "slope_se")),
-    )
-    for name in ("intercept", "slope"):
-        reach = pl.col(f"{name}_se") * pl.Series(stdtrit(figures[f"{name}_freedom"].to_numpy(), 0.975))
-        figures = figures.with_columns(**{f"{name}_lo": pl.col(name) - reach, f"{name}_hi": pl.col(name) + reach})
-    return figures.with_columns(
-        certain=pl.col("pairs") - pl.col("n"), t=(1 - pl.col("slope")) / pl.col("slope_se"), freedom="slope_freedom"
-    )
-
-
-def _flattens() -> pl.Expr:
-    """A YES flattens the line where its price is below the one about which the line turns."""
-    p = pl.col("p").clip(1e-9, 1 - 1e-9)
-    x, information = (p / (1 - p)).log(), p * (1 - p)
-    return x.round(6) < ((x * information).sum() / information.sum()).round(6).over("cell")
-
-
-SLOPE = Statistic("slope", CONFIDENCE_VERDICTS, _slopes, _flattens())
-
-
-def slope_figures(sample: Sample, tally: Tally) -> pl.DataFrame:
-    """One row for each cell with resolved pairs. `with_verdict` completes it."""
-    figures = _slopes(sample, tally)
-    return sample.keyed(figures.with_columns(examine(sample, SLOPE, figures)))
+    is_whole = sample.cells["segment_id"].is_null().gather(steps.cell)
+    return sample.keyed(pl.DataFrame(columns).filter(is_whole))

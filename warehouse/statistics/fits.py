@@ -10,8 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy.special import expit, log_expit, logit
 
-from oddsaudit.warehouse.connections import sql
-from oddsaudit.warehouse.statistics.calculator import calculate
+from oddsaudit.warehouse.statistics.samples import Sample
 
 Floats = NDArray[np.float64]
 Cells = NDArray[np.intp]
@@ -30,10 +29,10 @@ class Tally:
     yes: Floats  # the weight of the pairs that resolved YES
 
     @classmethod
-    def of(cls, pairs: pl.DataFrame, cells: int) -> "Tally":
-        tally = calculate(sql("tally"), pairs=pairs.select("cell", "p", "y", "w"))
-        sums = (tally[name].cast(pl.Float64).to_numpy() for name in ("p", "n", "weight", "yes"))
-        return cls(cells, tally["cell"].to_numpy().astype(np.intp), *sums)
+    def of(cls, sample: Sample) -> "Tally":
+        tally = sample.tally.filter(pl.col("n") > 0)
+        sums = (tally[name].to_numpy() for name in ("p", "n", "weight", "yes"))
+        return cls(len(sample.cells), tally["cell"].to_numpy().astype(np.intp), *sums)
 
     def by_cell(self, values: Floats) -> Floats:
         return np.bincount(self.cell, values, self.cells).astype(float)

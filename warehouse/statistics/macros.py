@@ -4,16 +4,17 @@ from oddsaudit.warehouse.connections import sql
 from oddsaudit.warehouse.statistics.calculator import chain, interval_steps
 
 BY_EVENT = "cell, event AS cluster, 1e0 AS w, p, y"
-OWN_TERMS = "SELECT *, {'x': CAST(x AS DOUBLE), 'swing': CAST(swing AS DOUBLE)} AS of_x FROM pairs"
+MEMBERS = "SELECT DISTINCT pool, cell, false AS per_event FROM given"
 
 
 def _macro(name: str, reads: str, steps: dict[str, str], gives: str) -> str:
     # Each holds all of its SQL: in an attached database, one macro could not find another.
     given = (
-        f"SELECT {reads}, one_winner FROM (SELECT * FROM query_table(grouped_pairs) "
+        f"SELECT {reads}, cell AS pool, one_winner FROM (SELECT * FROM query_table(grouped_pairs) "
         "UNION ALL BY NAME SELECT CAST(NULL AS BOOLEAN) AS one_winner WHERE false)"
     )
-    query = chain(given=given, pairs=sql("analyst_pairs"), **steps, result=f"SELECT {gives} FROM intervals")
+    result = f"SELECT {gives} FROM intervals"
+    query = chain(given=given, members=MEMBERS, pairs=sql("analyst_pairs"), **steps, result=result)
     return f"CREATE MACRO {name}(grouped_pairs) AS TABLE ({query});"
 
 
@@ -22,19 +23,19 @@ def analyst_macros() -> str:
         _macro(
             "bias_interval",
             BY_EVENT,
-            interval_steps(sql("bias_terms"), "bias"),
+            interval_steps("bias_terms", "bias"),
             "cell, n, events, 100 * estimate AS bias_pp, 100 * lo AS bias_lo_pp, 100 * hi AS bias_hi_pp",
         )
         + _macro(
             "brier_interval",
             BY_EVENT,
-            interval_steps(sql("bias_terms"), "brier"),
+            interval_steps("bias_terms", "brier"),
             "cell, n, events, estimate AS brier, lo AS brier_lo, hi AS brier_hi",
         )
         + _macro(
             "mean_interval",
             "cell, cluster, CAST(w AS DOUBLE) AS w, x, swing, p, y",
-            interval_steps(OWN_TERMS, "x"),
+            interval_steps("own_terms", "x"),
             "cell, n, events, effective_events, estimate, lo, hi, standard_error",
         )
     )

@@ -1,7 +1,7 @@
-"""The means: bias, overconfidence and Brier, and the difference between two prices' Brier scores."""
+"""The means: bias, overconfidence, Brier and return, and the difference between two prices' Brier scores."""
 
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import replace
 
 import polars as pl
 
@@ -12,42 +12,76 @@ from oddsaudit.warehouse.statistics.samples import Sample
 from oddsaudit.warehouse.statistics.verdicts import Statistic, examine, with_verdict
 
 IS_OVERROUND = pl.col("covered_share") > MOSTLY_COVERED
+SIZES = ("n", "events", "effective_events", "mean_p", "yes_rate")
+UNITS = {"bias": "_pp", "overconfidence": "_pp", "brier": "", "return": "_pct"}
 
 
-def _test(terms: str, name: str, sample: Sample) -> pl.DataFrame:
-    tests = calculate(chain(**interval_steps(sql(terms), name)), pairs=sample.weighted)
+def intervals(sample: Sample, *statistics: str) -> pl.DataFrame:
+    """A row for each cell with resolved pairs and each statistic."""
+    if "return" in statistics and sample.pairs["p"].min() == 0:  # nothing can be bought at a price of 0
+        others = [name for name in statistics if name != "return"]
+        buyable = intervals(replace(sample, pairs=sample.pairs.filter(pl.col("p") > 0)), "return")
+        return pl.concat([intervals(sample, *others), buyable]) if others else buyable
+    steps = interval_steps("difference_terms" if "difference" in statistics else "bias_terms", *statistics)
+    tests = calculate(chain(**steps), pairs=sample.resolved, members=sample.members)
     return tests.with_columns(freedom="effective_events")
 
 
-BIAS = Statistic("bias", BIAS_VERDICTS, partial(_test, "bias_terms", "bias"), pl.lit(False))
-OVERCONFIDENCE = Statistic(
-    "overconfidence", CONFIDENCE_VERDICTS, partial(_test, "bias_terms", "overconfidence"), pl.col("p") < 0.5
-)
-DIFFERENCE = Statistic(
-    "difference", PAIRED_VERDICTS, partial(_test, "difference_terms", "difference"), pl.col("p") < pl.col("rival")
-)
+def own_intervals(pairs: pl.DataFrame, *steps: str) -> pl.DataFrame:
+    """A row for each `pool` of pairs that bring their own terms, or from which a file of SQL makes such pairs."""
+    members = "SELECT DISTINCT pool, pool AS cell, false AS per_event FROM pairs"
+    made = sql(steps[0]) if steps else "SELECT * FROM given"
+    return calculate(chain(pairs=made, members=members, **interval_steps("own_terms", "x")), given=pairs)
+
+
+def _mean(name: str, words: tuple[str, str], yes_raises: pl.Expr) -> Statistic:
+    return Statistic(name, words, lambda sample: intervals(sample, name), yes_raises)
+
+
+BIAS = _mean("bias", BIAS_VERDICTS, pl.lit(False))
+OVERCONFIDENCE = _mean("overconfidence", CONFIDENCE_VERDICTS, pl.col("p") < 0.5)
+RETURN = _mean("return", (BIAS_VERDICTS[1], BIAS_VERDICTS[0]), pl.lit(True))
+DIFFERENCE = _mean("difference", PAIRED_VERDICTS, pl.col("p") < pl.col("rival"))
+JUDGED = {statistic.name: statistic for statistic in (BIAS, OVERCONFIDENCE, RETURN)}
+
+
+def mean_columns(sample: Sample, found: pl.DataFrame, name: str) -> pl.DataFrame:
+    """`cell`, and one statistic of some `intervals` as it is published, with its test if it gets a verdict."""
+    tests, unit = found.filter(statistic=f"of_{name}"), UNITS[name]
+    scale = 100 if unit else 1
+    columns = tests.select(
+        "cell",
+        (scale * pl.col("estimate")).round(12 if unit else 14).alias(name + unit),
+        (pl.col("lo", "hi") * scale).name.map(lambda end: f"{name}_{end}{unit}"),
+        (scale * pl.col("standard_error")).alias(f"{name}_se{unit}"),
+    )
+    return columns.with_columns(examine(sample, JUDGED[name], tests)) if name in JUDGED else columns
 
 
 def bias_figures(sample: Sample) -> pl.DataFrame:
     """One row for each cell with resolved pairs. `with_bias_verdicts` completes it."""
-    pairs = sample.weighted.with_columns(has_every_answer=sample.has_every_answer())
-    figures = calculate(chain(**interval_steps(sql("bias_terms")), figures=sql("bias")), pairs=pairs)
-    tests = figures.with_columns(freedom="effective_events")
-    examined = (
-        examine(sample, BIAS, tests.with_columns(t="bias_t")),
-        examine(sample, OVERCONFIDENCE, tests.with_columns(t="overconfidence_t")),
-    )
-    return sample.keyed(figures.with_columns(examined))
+    found = intervals(sample, *UNITS)
+    pairs = sample.pairs.select("pool", "y", "date")
+    parts = [calculate(sql("bias"), tally=sample.tally, pairs=pairs, members=sample.members)]
+    parts += [mean_columns(sample, found, name) for name in UNITS]
+    figures = found.filter(statistic="of_bias").select("cell", *SIZES)
+    for part in parts:
+        figures = figures.join(part, on="cell", how="left", maintain_order="left")
+    settled = {"bias_min_pp": "bias_pp", "bias_max_pp": "bias_pp", "brier_min": "brier", "brier_max": "brier"}
+    bounds = (pl.when(pl.col("pending") > 0).then(bound).otherwise(own) for bound, own in settled.items())
+    return sample.keyed(figures.with_columns(bounds))
 
 
 def with_bias_verdicts(figures: pl.DataFrame, family: Sequence[str], look: Sequence[str]) -> pl.DataFrame:
     figures = with_verdict(figures, BIAS, family, look, is_overround=IS_OVERROUND)
+    figures = with_verdict(figures, RETURN, family, look, prefix="return_", is_overround=IS_OVERROUND)
     return with_verdict(figures, OVERCONFIDENCE, family, look, prefix="overconfidence_")
 
 
 def paired_figures(sample: Sample) -> pl.DataFrame:
-    """One row for each cell with resolved pairs: `p` against `rival`. `with_verdict` completes it."""
-    query = chain(**interval_steps(sql("difference_terms")), figures=sql("comparison"))
-    figures = calculate(query, pairs=sample.weighted)
+    """One row for each cell with resolved pairs: `p` against `rival`, equally weighted. `with_verdict` completes it."""
+    query = chain(**interval_steps("difference_terms", "difference"), figures=sql("comparison"))
+    pairs = sample.pairs.select("pool", "cluster", "cancels", "p", "rival", "y", "date", w=1.0)
+    figures = calculate(query, pairs=pairs, members=sample.members)
     examined = examine(sample, DIFFERENCE, figures.with_columns(freedom="effective_events"))
     return sample.keyed(figures.with_columns(examined))

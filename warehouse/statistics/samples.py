@@ -1,46 +1,81 @@
-"""What every statistic reads: pairs in cells. A cell is one row of a result, so one query serves any number of rows."""
+"""What every statistic reads: pairs in cells. A cell is one row of a result, so one query serves any number of rows.
 
-from collections.abc import Sequence
+Pairs are summed by pool, and a cell is made of pools. So a whole, its segments and their weighting by event can all
+read one set of sums.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from oddsaudit.transforms.arrays import stably_by
+from oddsaudit.transforms.arrays import number_distinct, stably_by
+from oddsaudit.warehouse.connections import sql
+from oddsaudit.warehouse.statistics.calculator import calculate
+
+Places = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
 class Sample:
     """`cells` is numbered from 0 by `cell`. It has the result's keys, `weighting`, `look_ahead` and `block_days`.
 
-    `pairs` is in order of `cell`, `event` and `p`. It has `y` (null while pending), `mid` (the midpoint beside a last
-    price), `volume` and the columns of `Groups.of_question`. `cancels` says that the errors within a cluster offset
-    each other. A paired sample also has `rival`, `rival_mid` and `gap_hours`.
+    `pairs` has `pool`, `p`, `y` (null while pending), `mid` (the midpoint beside a last price), `volume` and the
+    columns of `Groups.of_question`. A pool's pairs of one event stand together, in order of price. `cancels` says that
+    the errors within a cluster offset each other. A paired sample also has `rival` and `rival_mid`.
+
+    `members` has each `cell` and `pool` of it, in a `layer` whose cells share no pool. With `per_event`, the cell is
+    weighted by event though the pool is not.
     """
 
     cells: pl.DataFrame
     pairs: pl.DataFrame
+    members: pl.DataFrame
 
     @classmethod
-    def of(cls, pairs: pl.DataFrame, keys: Sequence[str], weighting: str = "equal") -> "Sample":
-        """A cell for each run of `keys`. Under volume weighting, pairs with no volume drop out."""
-        if weighting == "volume":
-            pairs = pairs.filter(pl.col("volume") > 0)
-        starts = run_starts(pairs, keys)
-        cell = np.repeat(np.arange(len(starts), dtype=np.uint32), np.diff(starts, append=len(pairs)))
-        cells = pairs.select(keys)[starts].with_columns(weighting=pl.lit(weighting)).with_row_index("cell")
-        return cls(cells, pairs.drop(keys).with_columns(cell=cell))
+    def of(
+        cls,
+        pairs: pl.DataFrame,
+        key: str,
+        weightings: Sequence[str] = ("equal",),
+        splits: Sequence[pl.Series | None] = (None,),
+    ) -> "Sample":
+        """A cell for each value of `key`, weighting, and `segment_id` of each split. None stands for the whole.
+
+        Several splits must each keep every cluster whole. The only weightings that go together are equal and event,
+        where the clusters are events. Under volume weighting, pairs with no volume drop out.
+        """
+        keys = {key: pairs[key]} | {str(place): split for place, split in enumerate(splits) if split is not None}
+        keyed = pl.DataFrame(keys)
+        if "volume" in weightings:
+            keyed, pairs = (rows.filter(pairs["volume"] > 0) for rows in (keyed, pairs))
+        pool, examples = numbered(*keyed)
+        pools, cells, members = keyed[examples], list[pl.DataFrame](), list[pl.DataFrame]()
+        for layer, (place, weighting) in enumerate(product(range(len(splits)), weightings)):
+            own = pools.select(key) if splits[place] is None else pools.select(key, segment_id=str(place))
+            cell, examples = numbered(*own)
+            members.append(
+                _members(cell + sum(map(len, cells)), np.arange(len(own)), layer, weighting != weightings[0])
+            )
+            cells.append(own[examples].with_columns(weighting=pl.lit(weighting)))
+        pairs = pairs.drop(key).with_columns(pool=pool.astype(np.uint32))
+        return cls(pl.concat(cells, how="diagonal").with_row_index("cell"), pairs, pl.concat(members))
 
     @classmethod
     def stacked(cls, samples: Sequence["Sample"]) -> "Sample":
         if len(samples) == 1:
             return samples[0]
-        firsts = np.cumsum([0, *(len(sample.cells) for sample in samples)]).tolist()
-        pairs = [one.pairs.with_columns(pl.col("cell") + first) for one, first in zip(samples, firsts, strict=False)]
-        cells = pl.concat([sample.cells.drop("cell") for sample in samples], how="diagonal")
-        return cls(cells.with_row_index("cell"), pl.concat(pairs, rechunk=True))
+        pairs, members, cells, pools = [], [], 0, 0
+        for one in samples:
+            pairs.append(one.pairs.with_columns(pl.col("pool") + pools))
+            members.append(one.members.with_columns(pl.col("cell") + cells, pl.col("pool") + pools))
+            cells, pools = cells + len(one.cells), pools + one.pools
+        keys = pl.concat([one.cells.drop("cell") for one in samples], how="diagonal").with_row_index("cell")
+        return cls(keys, pl.concat(pairs, rechunk=True), pl.concat(members))
 
     def labelled(self, labels: pl.DataFrame, on: str) -> "Sample":
         return replace(self, cells=self.cells.join(labels, on=on, how="left", maintain_order="left"))
@@ -49,33 +84,100 @@ class Sample:
         """Figures with their cells' keys in place of the cells' numbers."""
         return self.cells.drop("cell")[figures["cell"]].hstack(figures.drop("cell"))
 
-    def weights(self, pairs: pl.DataFrame, *within: str) -> pl.Series:
-        """The weights of some of the pairs. Under event weighting, those of an event share a weight of 1."""
-        w = np.ones(len(pairs))
-        for weighting in {"event", "volume"}.intersection(self.cells["weighting"].unique()):
-            applies = (self.cells["weighting"] == weighting).to_numpy()[pairs["cell"].to_numpy()]
-            own = 1 / _event_sizes(pairs, *within) if weighting == "event" else pairs["volume"].to_numpy()
-            w = np.where(applies, own, w)
+    @cached_property
+    def pools(self) -> int:
+        return int(self.members["pool"].to_numpy().max(initial=0)) + 1
+
+    def layers(self, members: pl.DataFrame) -> Iterator[tuple[Places, NDArray[np.bool_]]]:
+        """For each layer of some members: every pool's cell, or -1, and whether it is `per_event` there."""
+        for own in members.partition_by("layer"):
+            cell, per_event, pool = np.full(self.pools, -1), np.zeros(self.pools, bool), own["pool"].to_numpy()
+            cell[pool], per_event[pool] = own["cell"].to_numpy(), own["per_event"].to_numpy()
+            yield cell, per_event
+
+    def only(self, cells: pl.DataFrame) -> "Sample":
+        """Some cells, each as one pool with its own copy of its pairs, which gain the columns of `cells`."""
+        place = np.zeros(len(self.cells), np.uint32)
+        place[cells["cell"].to_numpy()] = np.arange(len(cells))
+        pool, copies = self.pairs["pool"].to_numpy(), []
+        for cell_of_pool, _ in self.layers(self.members.filter(pl.col("cell").is_in(cells["cell"].implode()))):
+            cell = cell_of_pool[pool]
+            copies.append(self.pairs.filter(pl.Series(cell >= 0)).hstack(cells[place[cell[cell >= 0]]]))
+        number = cells["cell"].to_numpy()
+        return Sample(self.cells, pl.concat(copies).with_columns(pool="cell"), _members(number, number, 0, False))
+
+    def count(self, condition: pl.Expr) -> NDArray[np.float64]:
+        """How many of each cell's pairs meet a condition."""
+        met = self.pairs.select(condition).to_series()
+        in_pool = np.bincount(self.pairs["pool"].filter(met).to_numpy(), minlength=self.pools)
+        cell, pool = (self.members[name].to_numpy() for name in ("cell", "pool"))
+        return np.bincount(cell, in_pool[pool], len(self.cells)).astype(float)
+
+    def weights(self, pairs: pl.DataFrame) -> pl.Series:
+        """The weights that their pools give some pairs. Under event weighting, those of an event share 1."""
+        own = self.members.filter(~pl.col("per_event"))
+        weightings, w = self.cells["weighting"].gather(own["cell"]), np.ones(len(pairs))
+        for weighting in {"event", "volume"}.intersection(weightings.unique()):
+            applies = np.zeros(self.pools, bool)
+            applies[own["pool"].filter(weightings == weighting).to_numpy()] = True
+            theirs = 1 / _event_sizes(pairs) if weighting == "event" else pairs["volume"].to_numpy()
+            w = np.where(applies[pairs["pool"].to_numpy()], theirs, w)
         return pl.Series(w)
 
     @cached_property
-    def weighted(self) -> pl.DataFrame:
-        """The pairs with `w`, their weight among the resolved ones, and `w_due`, among the pending ones too."""
-        pairs, w_due = self.pairs, self.weights(self.pairs)
-        w = w_due
-        if pairs["y"].has_nulls():
-            is_resolved = pairs["y"].is_not_null()
-            scored = pairs.select("^(cell|event|volume)$").filter(is_resolved)
-            w = w_due.clone().scatter(is_resolved.arg_true(), self.weights(scored))
-        return pairs.with_columns(w=w, w_due=w_due)
+    def resolved(self) -> pl.DataFrame:
+        """The resolved pairs, with their weight `w`."""
+        pairs = self.pairs.select("^(pool|event|cluster|cancels|p|rival|y|volume)$")
+        pairs = pairs.drop_nulls("y") if pairs["y"].has_nulls() else pairs
+        return pairs.with_columns(w=self.weights(pairs))
 
-    def has_every_answer(self) -> pl.Series:
-        """Whether each pair's event has one winner, and all of its answers in the cell."""
-        answers = self.pairs["answers"]
-        return answers == pl.Series(_event_sizes(self.pairs)) if answers.max() else answers > 0
+    @cached_property
+    def tally(self) -> pl.DataFrame:
+        """The rows of tally.sql."""
+
+        def weighed(pairs: pl.DataFrame, w: pl.Series) -> pl.DataFrame:
+            return pl.DataFrame({"w": w, "share": 1 / _event_sizes(pairs) if self.members["per_event"].any() else w})
+
+        due = scored = weighed(self.resolved, self.resolved["w"])
+        if len(self.resolved) < len(self.pairs):
+            due, places = weighed(self.pairs, self.weights(self.pairs)), self.pairs["y"].is_not_null().arg_true()
+            scored = pl.DataFrame([due[name].clone().scatter(places, scored[name]) for name in due.columns])
+        has_answers = "answers" in self.pairs and self.pairs["answers"].max()
+        pairs = self.pairs.select("pool", "p", "y").with_columns(
+            *scored,
+            w_due=due["w"],
+            share_due=due["share"],
+            has_every_answer=self.pairs["answers"] == pl.Series(_event_sizes(self.pairs)) if has_answers else False,
+        )
+        return calculate(sql("tally"), pairs=pairs, members=self.members)
 
 
-def run_starts(rows: pl.DataFrame, keys: Sequence[str]) -> NDArray[np.intp]:
+def _members(cell: NDArray[np.integer], pool: NDArray[np.integer], layer: int, per_event: bool) -> pl.DataFrame:
+    numbers = {"cell": cell, "pool": pool, "layer": np.full(len(cell), layer)}
+    columns = {name: values.astype(np.uint32) for name, values in numbers.items()}
+    return pl.DataFrame(columns | {"per_event": np.full(len(cell), per_event)})
+
+
+def numbered(*keys: pl.Series) -> tuple[Places, Places]:
+    """Number the distinct rows of some integer keys in order. Gives each row's number, and a row of each number."""
+    size = len(keys[0])
+    number, examples = np.zeros(size, np.intp), np.zeros(min(size, 1), np.intp)
+    for key in keys if size else ():
+        values = key.to_numpy()
+        least, most = int(values.min()), int(values.max())
+        if least == most:
+            continue
+        codes, span = number * (most - least + 1) + (values - least).astype(np.intp), len(examples) * (most - least + 1)
+        if span > 4 * size + 100_000:
+            examples, number = number_distinct(codes)
+        else:  # a table of every code is far quicker than a sort
+            example = np.full(span, -1)
+            example[codes] = np.arange(size)
+            examples, number = example[example >= 0], (np.cumsum(example >= 0) - 1)[codes]
+    return number, examples
+
+
+def run_starts(rows: pl.DataFrame, keys: Sequence[str]) -> Places:
     """Where each run of rows with the same keys begins."""
     is_first = np.zeros(len(rows), dtype=bool)
     is_first[:1] = True
@@ -85,8 +187,8 @@ def run_starts(rows: pl.DataFrame, keys: Sequence[str]) -> NDArray[np.intp]:
     return np.flatnonzero(is_first)
 
 
-def _event_sizes(pairs: pl.DataFrame, *within: str) -> NDArray[np.intp]:
-    sizes = np.diff(run_starts(pairs, ("cell", "event", *within)), append=len(pairs))
+def _event_sizes(pairs: pl.DataFrame) -> Places:
+    sizes = np.diff(run_starts(pairs, ("pool", "event")), append=len(pairs))
     return np.repeat(sizes, sizes)
 
 

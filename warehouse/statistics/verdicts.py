@@ -5,10 +5,11 @@ corrects for the rows that are read together, which may come from many samples.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 from scipy.special import stdtr
 
 from oddsaudit.schemas.verdicts import CLAIM_LEVEL, FEWEST_BLOCKS, FEWEST_EVENTS, LEVEL
@@ -31,7 +32,7 @@ class Retest:
     """A finding fails unless it holds on the altered pairs too, which know its `sign` and `block_days`."""
 
     failure: str
-    is_needed: pl.Expr  # of a cell's pairs
+    is_needed: Callable[[Sample], NDArray[np.bool_]]  # for each cell
     alter: Callable[[pl.DataFrame, Statistic], pl.DataFrame]
     fewest_clusters: int = 2
 
@@ -59,11 +60,19 @@ def _at_midpoints(pairs: pl.DataFrame, _: Statistic) -> pl.DataFrame:
     )
 
 
+def _has(condition: pl.Expr) -> Callable[[Sample], NDArray[np.bool_]]:
+    return lambda sample: sample.count(condition) > 0
+
+
+def _has_midpoints(sample: Sample) -> NDArray[np.bool_]:
+    return 2 * sample.count(RESOLVED & HAS_MIDPOINT) >= sample.count(RESOLVED)
+
+
 RETESTS = (
-    Retest("awaiting_outcomes", (~RESOLVED).any(), _pending_go_against),
-    Retest("no_events", (RESOLVED & pl.col("is_ungrouped")).any(), _grouped_only, FEWEST_EVENTS),
-    Retest("one_swing", (RESOLVED & pl.col("event_day").is_not_null()).any(), _in_blocks, FEWEST_BLOCKS),
-    Retest("price_rule", 2 * (RESOLVED & HAS_MIDPOINT).sum() >= RESOLVED.sum(), _at_midpoints),
+    Retest("awaiting_outcomes", _has(~RESOLVED), _pending_go_against),
+    Retest("no_events", _has(RESOLVED & pl.col("is_ungrouped")), _grouped_only, FEWEST_EVENTS),
+    Retest("one_swing", _has(RESOLVED & pl.col("event_day").is_not_null()), _in_blocks, FEWEST_BLOCKS),
+    Retest("price_rule", _has_midpoints, _at_midpoints),
 )
 
 
@@ -83,25 +92,24 @@ def examine(sample: Sample, statistic: Statistic, tests: pl.DataFrame) -> pl.Ser
         worst_p="p_value", failure=pl.when("look_ahead").then(pl.lit("look_ahead"))
     )
     stands = (pl.col("p_value") < LEVEL) & (pl.col("effective_events") >= FEWEST_EVENTS) & pl.col("failure").is_null()
-    if len(found := state.filter(stands)):
-        pairs = sample.pairs.filter(pl.col("cell").is_in(found["cell"].implode()))
-        needs = pairs.group_by("cell").agg(retest.is_needed.alias(retest.failure) for retest in RETESTS)
-        state = state.join(needs, on="cell", how="left", maintain_order="left")
-        for retest in RETESTS:
-            is_tried = stands & pl.col(retest.failure)
-            if len(tried := state.filter(is_tried).select("cell", "sign", "block_days")):
-                own = pairs.join(tried, on="cell", maintain_order="left")
-                held = _holds(Sample(sample.cells, retest.alter(own, statistic)), statistic, retest, tried)
-                again = state["cell"].replace_strict(held["cell"], held["p_value"], default=1.0)
-                state = state.with_columns(
-                    worst_p=pl.when(is_tried).then(pl.max_horizontal("worst_p", again)).otherwise("worst_p"),
-                    failure=pl.when(is_tried & (again >= LEVEL)).then(pl.lit(retest.failure)).otherwise("failure"),
-                )
-    return state.select("sign", "p_value", "worst_p", "failure").to_struct(f"{statistic.name}_test")
+    for retest in RETESTS:
+        if (is_tried := state.select(stands.fill_null(False)).to_series()).any():
+            is_tried &= pl.Series(retest.is_needed(sample)).gather(state["cell"])
+        if is_tried.any():
+            tried = state.filter(is_tried).select("cell", "sign", "block_days")
+            held = _holds(sample, statistic, retest, tried)
+            again = state["cell"].replace_strict(held["cell"], held["p_value"], default=1.0)
+            state = state.with_columns(
+                worst_p=pl.when(is_tried).then(pl.max_horizontal("worst_p", again)).otherwise("worst_p"),
+                failure=pl.when(is_tried & (again >= LEVEL)).then(pl.lit(retest.failure)).otherwise("failure"),
+            )
+    return state.select("effective_events", "sign", "p_value", "worst_p", "failure").to_struct(f"{statistic.name}_test")
 
 
-def _holds(altered: Sample, statistic: Statistic, retest: Retest, tried: pl.DataFrame) -> pl.DataFrame:
+def _holds(sample: Sample, statistic: Statistic, retest: Retest, tried: pl.DataFrame) -> pl.DataFrame:
     """`cell` and `p_value` for the findings that keep their sign, on enough clusters."""
+    altered = sample.only(tried)
+    altered = replace(altered, pairs=retest.alter(altered.pairs, statistic))
     if altered.pairs["cluster"].n_unique() < retest.fewest_clusters:
         return tried.clear().select("cell", p_value=pl.lit(1.0))
     tests = statistic.test(altered).join(tried, on="cell")
@@ -139,7 +147,6 @@ def with_verdict(
     """
     rows = figures.select(
         pl.col(f"{statistic.name}_test").struct.unnest(),
-        "effective_events",
         is_overround=pl.lit(False) if is_overround is None else is_overround,
         family=pl.struct(family).rank("dense"),
         look=pl.struct(look).rank("dense"),
