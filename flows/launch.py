@@ -3,8 +3,10 @@
 import os
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
+from oddsaudit.flows.notifying import telling_of_a_failed_start
 from oddsaudit.flows.pipeline import audit
 from oddsaudit.flows.prefect_settings import names_a_server
 from oddsaudit.flows.request import Request
@@ -56,7 +58,9 @@ def require_server() -> None:
 def run_flow(flow: Callable[..., Results], parameters: dict[str, Any]) -> Results:
     from oddsaudit.flows.tasks import OutOfDateError
 
-    require_server()
+    is_silent = any(parameters.get(name) for name in ("dry_run", "offline", "as_of", "cycles", "start", "end"))
+    with nullcontext() if is_silent else telling_of_a_failed_start(parameters["study"], parameters["workspace"]):
+        require_server()
     try:
         return flow(**parameters)
     except OutOfDateError as error:  # the flow run has failed, and the caller learns of it from the results

@@ -1,4 +1,4 @@
-"""The pipeline: fetch, ingest, select horizons, apply rules, compute tables, write the report, publish.
+"""The pipeline: fetch, ingest, check health, select horizons, apply rules, compute tables, write the report, publish.
 
 `steps.py` says what each step does. With a Prefect server, `tasks.py` makes each a task; without one they run plainly.
 """
@@ -14,24 +14,22 @@ from oddsaudit.sources.fetching import Fetchers
 from oddsaudit.transforms.caveats import refuse_without_pairs
 from oddsaudit.warehouse.analysis import Analysis
 from oddsaudit.warehouse.catalog import Lake
+from oddsaudit.warehouse.ingest import BadFileError
 from oddsaudit.warehouse.lake import again_after_damage
-from oddsaudit.warehouse.versions import Versions
 
 
 def audit(request: Request, steps: Steps) -> Results:
-    workspace, study = request.workspace, request.file.study
-    with workspace.writing(), request.fetchers(steps.workers) as fetchers:
+    notifier = steps.notifier(request)
+    with notifier.telling_of_failure(), request.workspace.writing(), request.fetchers(steps.workers) as fetchers:
         fetch_sources(fetchers, steps)
         analysis = analyse(fetchers, steps)
         if request.dry_run:
             return dry_run_results(analysis, fetchers.failures)
-        refuse_without_pairs(analysis.ledger, study)
-        if Versions(workspace, study.name).holds(analysis.version):  # nothing is new
-            return steps.publish(analysis, None, fetchers.failures)
-        with workspace.draft() as folder:
-            draft = steps.compute_tables(analysis, request.file.text, folder)
-            steps.write_report(analysis, draft)
-            return steps.publish(analysis, draft, fetchers.failures)
+        results = publish_version(request, analysis, fetchers, steps)
+        fetchers.record_night(analysis.version)
+        results = steps.deliver(request.file, results)
+        steps.notify(notifier, analysis, results)
+        return results
 
 
 def fetch_sources(fetchers: Fetchers, steps: Steps) -> None:
@@ -41,21 +39,41 @@ def fetch_sources(fetchers: Fetchers, steps: Steps) -> None:
             steps.fetch(fetcher)
 
 
+def ingest_archived(fetchers: Fetchers, steps: Steps, earlier: Lake | None = None) -> Lake:
+    """Nor does a source with a file that cannot be read."""
+    while True:
+        try:
+            provenance = fetchers.provenance()
+            return earlier if earlier and provenance == earlier.provenance else steps.ingest(provenance, earlier)
+        except BadFileError as error:
+            fetchers.hold_back(error)
+
+
 def ingest_sources(fetchers: Fetchers, steps: Steps) -> Lake:
-    lake = steps.ingest(fetchers.provenance())
+    lake = ingest_archived(fetchers, steps)
     # Which prices to ask a venue for depends on the cutoffs, and so on what every source says of the questions.
     for fetcher in fetchers.read_questions(lake):
         with suppress(FetchError):
             steps.fetch_prices(fetcher, lake)
-    provenance = fetchers.provenance()
-    return lake if provenance == lake.provenance else steps.ingest(provenance, lake)
+    return ingest_archived(fetchers, steps, lake)
 
 
 @again_after_damage
 def analyse(fetchers: Fetchers, steps: Steps) -> Analysis:
     lake = ingest_sources(fetchers, steps)
+    lake = steps.check_health(fetchers, lake)
     selection = steps.select_horizons(lake)
     return steps.apply_rules(lake, selection)
+
+
+def publish_version(request: Request, analysis: Analysis, fetchers: Fetchers, steps: Steps) -> Results:
+    refuse_without_pairs(analysis.ledger, request.file.study)
+    if steps.published.holds(analysis.version):  # nothing is new
+        return steps.publish(analysis, None, fetchers.failures)
+    with request.workspace.draft() as folder:
+        draft = steps.compute_tables(analysis, request.file.text, folder)
+        steps.write_report(analysis, draft)
+        return steps.publish(analysis, draft, fetchers.failures)
 
 
 @again_after_damage

@@ -1,20 +1,27 @@
 """The steps of the pipeline. Each may be run twice without harm, and says what it counted."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import polars as pl
 
+from oddsaudit.flows.delivery import deliver
+from oddsaudit.flows.events import Event
+from oddsaudit.flows.notifying import Notifier
+from oddsaudit.flows.request import Request
 from oddsaudit.flows.results import Results, published_results
+from oddsaudit.flows.studies import StudyFile
 from oddsaudit.report.findings import findings_table
 from oddsaudit.report.page import render_report
 from oddsaudit.schemas.errors import AuditError
-from oddsaudit.schemas.records import Counts, Note, Provenance
+from oddsaudit.schemas.records import Counts, Note, Provenance, Scope
 from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.units import ALWAYS
 from oddsaudit.sources.bundles import bundles_of
-from oddsaudit.sources.fetching import Fetcher
+from oddsaudit.sources.fetching import Fetcher, Fetchers
+from oddsaudit.sources.health import described, with_health
+from oddsaudit.sources.keeping import keep_snapshots
 from oddsaudit.sources.tables.match_sheet import read_matches
 from oddsaudit.transforms.caveats import rule_notes, status_totals, unchecked
 from oddsaudit.transforms.cycles import in_scope, with_cycles
@@ -34,6 +41,7 @@ from oddsaudit.warehouse.drafts import Draft, changes_since_latest, draft_versio
 from oddsaudit.warehouse.ingest import fill_lake
 from oddsaudit.warehouse.lake_views import add_lake_views
 from oddsaudit.warehouse.lookups import look_before_halts, look_up_quotes
+from oddsaudit.warehouse.nights import Nights
 from oddsaudit.warehouse.pruning import note_parts_in_use
 from oddsaudit.warehouse.versions import DATABASE, REPORT, Versions
 from oddsaudit.warehouse.workers import Workers
@@ -50,6 +58,8 @@ class Selection:
 
 
 class Steps:
+    emit: Callable[[Event], None] | None = None  # where events go, besides `notify`
+
     def __init__(self, workspace: Workspace, study: Study, workers: Workers) -> None:
         self.workspace, self.study, self.workers = workspace, study, workers
         self.published = Versions(workspace, study.name)
@@ -78,6 +88,15 @@ class Steps:
             f"{rows.stored:,} rows, less {rows.duplicates:,} duplicates and {rows.rejected:,} rejects."
         )
         return lake
+
+    def check_health(self, fetchers: Fetchers, lake: Lake) -> Lake:
+        """Say what each source has brought, and note those whose data has stopped arriving."""
+        for fetcher in fetchers:
+            keep_snapshots(fetcher)
+        provenance = with_health(fetchers, lake)
+        for health in provenance.health:
+            self.say(described(health))
+        return replace(lake, provenance=provenance)
 
     def select_horizons(self, lake: Lake) -> Selection:
         """Work out each cutoff, and find the quote that stood at it."""
@@ -148,3 +167,22 @@ class Steps:
         outcome = "Published" if is_news else "Nothing new since"
         self.say(f"{outcome} version {analysis.version}, one of {len(self.published.held()):,}.")
         return published_results(self.published, analysis, is_news, draft is not None, failed_sources)
+
+    def deliver(self, file: StudyFile, results: Results) -> Results:
+        """Copy the latest version to `publish_to`, and prune by `keep`."""
+        problems = deliver(self.published, file, in_use=results.version)
+        self.say(" ".join(problems) or f"Places that have the latest version: {len(file.study.publish_to)}.")
+        return replace(results, failed_copies=problems)
+
+    def notifier(self, request: Request) -> Notifier:
+        """Nobody is told of a trial, or of a run that looks at the past, at a part or only at the archive."""
+        is_silent = request.dry_run or request.offline or request.as_of or request.scope != Scope()
+        nights = Nights(self.workspace, self.study.name)
+        if is_silent:
+            return Notifier(nights, [])
+        return Notifier(nights, self.study.notify, self.emit, request.file.text)
+
+    def notify(self, notifier: Notifier, analysis: Analysis, results: Results) -> None:
+        """Tell of what has gone bad, recovered, been reversed or set off the alarm since the last night."""
+        events = notifier.tell_of_night(results, analysis.ledger.questions)
+        self.say("\n".join(event.text for event in events) or "There is nothing to tell.")

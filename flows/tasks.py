@@ -11,19 +11,23 @@ from prefect import get_client, get_run_logger, task
 from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
+from prefect.events import emit_event
 from prefect.runtime import flow_run
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 from prefect.utilities.annotations import opaque
 
 from oddsaudit.flows.cluster import dask_task_runner
+from oddsaudit.flows.events import Event
 from oddsaudit.flows.pipeline import audit
 from oddsaudit.flows.request import Request
 from oddsaudit.flows.results import Results
 from oddsaudit.flows.steps import Steps
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.fetch_errors import FetchError, RefusedError
+from oddsaudit.schemas.records import Health
 from oddsaudit.schemas.tables import SERIES
 from oddsaudit.schemas.units import SIGN_CONVENTION
+from oddsaudit.sources.health import described
 from oddsaudit.warehouse.workers import THREADS, Job, Result, Workers
 from oddsaudit.warehouse.workspace import Workspace
 
@@ -47,11 +51,19 @@ class Tasks(Steps):
     fetch = fetching(name="fetch", task_run_name="fetch {fetcher.name}")(Steps.fetch)
     fetch_prices = fetching(name="fetch prices", task_run_name="fetch prices of {fetcher.name}")(Steps.fetch_prices)
     ingest = step(name="ingest")(Steps.ingest)
+    check_health = step(name="check health")(Steps.check_health)
     select_horizons = step(name="select horizons")(Steps.select_horizons)
     apply_rules = step(name="apply rules")(Steps.apply_rules)
     compute_tables = step(name="compute tables")(Steps.compute_tables)
     write_report = step(name="write report")(Steps.write_report)
     publish = step(name="publish")(Steps.publish)
+    deliver = step(name="deliver")(Steps.deliver)
+    notify = step(name="notify")(Steps.notify)
+
+    def emit(self, event: Event) -> None:
+        name = self.study.name
+        resource = {"prefect.resource.id": f"oddsaudit.study.{name}", "prefect.resource.name": name}
+        emit_event(f"oddsaudit.{event.name}", resource, payload=event.model_dump(exclude={"name"}))
 
     def say(self, text: str) -> None:
         get_run_logger().info("%s", text)
@@ -85,10 +97,12 @@ class TaskWorkers(Workers):
 
 
 class OutOfDateError(AuditError):
-    """The run published, but without fresh data from every source. It fails the flow, and keeps the results."""
+    """The run ended, but a source or a copy is out of date. It fails the flow, and keeps the results."""
 
     def __init__(self, results: Results) -> None:
-        super().__init__(f"Published {results.version}, but out of date: {', '.join(results.failed_sources)}")
+        done = f"Published {results.version}" if results.version else "A dry run ended"
+        behind = [*results.failed_sources, *["its copies"] * bool(results.failed_copies)]
+        super().__init__(f"{done}, but out of date: {', '.join(behind)}")
         self.results = results
 
 
@@ -102,7 +116,7 @@ def audit_as_tasks(request: Request) -> Results:
     with dask_task_runner(request.dask, request.workspace) if request.dask else threads as runner:
         results = audit(request, Tasks(request.workspace, request.file.study, TaskWorkers(runner)))
     create_markdown_artifact(_summary(results), description="What the run found")
-    if results.failed_sources:
+    if results.failed_sources or results.failed_copies:
         raise OutOfDateError(results)
     return results
 
@@ -117,10 +131,12 @@ def _summary(results: Results) -> str:
     def text(value: object) -> str:
         return re.sub(r"([\\`*_<>\[\]|#!&~])", r"\\\1", " ".join(str(value).split()))
 
+    sources = [f"- {text(described(Health(**row)))}" for row in results.sources.to_dicts()]
     if results.version is None:
-        return "A dry run: nothing was published."
+        return "\n".join(["A dry run: nothing was published.", "", *sources])
     lines = [f"{'Published' if results.published else 'Nothing new since'} version {results.version}.", ""]
     lines += [f"**Out of date: {text(name)}.** {text(why)}\n" for name, why in results.failed_sources.items()]
+    lines += [*(f"**{text(problem)}**\n" for problem in results.failed_copies), *sources, ""]
     lines += ["| forecaster | horizon | price | pairs | bias | Brier | verdict |", "|---" * 7 + "|"]
     for row in results.bias.filter(weighting="equal").head(SUMMARY_ROWS).to_dicts():
         labels = " | ".join(text(row[name]) for name in SERIES)

@@ -7,14 +7,22 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+from oddsaudit.schemas.addresses import without_credentials
+from oddsaudit.schemas.environment import concealed
+from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.fetch_errors import FetchError
+from oddsaudit.schemas.health import refuse_bad_watching_keys
 from oddsaudit.schemas.records import Input, Note, Provenance, Scope
 from oddsaudit.schemas.sources import Download, Source, Table
 from oddsaudit.schemas.study import Study
+from oddsaudit.sources.accumulating import Accumulation
 from oddsaudit.sources.archiver import FileArchiver
 from oddsaudit.sources.downloads import Downloader
 from oddsaudit.sources.registry import access_of, terms_of
+from oddsaudit.sources.unfinished import refuse_unfinished
 from oddsaudit.warehouse.catalog import Lake
+from oddsaudit.warehouse.ingest import BadFileError, blaming
+from oddsaudit.warehouse.nights import LastNight, Nights, SourceNight, keys_hash
 from oddsaudit.warehouse.workers import Workers
 from oddsaudit.warehouse.workspace import Workspace
 
@@ -42,6 +50,10 @@ class Fetching:
         return Downloader(self.workspace, self.mirrors, self.offline)
 
 
+class HeldBackError(FetchError):
+    """A source's files cannot be taken as they are now, so it stands on those of the last night."""
+
+
 class Fetcher:
     """Brings a source's files into the archive. Subclasses contact a venue instead: see venues/live.py.
 
@@ -55,7 +67,10 @@ class Fetcher:
         self.own: list[Input] | None = None  # None while the archive has nothing usable
         self.tables: list[Input] = []  # its `questions`
         self.remarks: list[Note] = []  # on what was fetched
+        self.last: SourceNight | None = None
+        self.archived_files: list[Input] = []  # of all its tables, as they are now, even if it is held back
         self._download_error: FetchError | None = None
+        self._held_back: FetchError | None = None
 
     @property
     def inputs(self) -> list[Input]:
@@ -64,7 +79,24 @@ class Fetcher:
     @property
     def error(self) -> FetchError | None:
         """Why the source is out of date, if it is."""
-        return self._download_error
+        return self._held_back or self._download_error
+
+    @property
+    def is_held_back(self) -> bool:
+        return self._held_back is not None
+
+    @property
+    def is_taken_as_it_is(self) -> bool:
+        """--refetch says that files which look cut short or lost are meant to be so."""
+        return self.name in self.fetching.refetch
+
+    @cached_property
+    def accumulation(self) -> Accumulation | None:
+        if not self.source.accumulate:
+            return None
+        earlier = [*self.last.lost, *self.last.inputs] if self.last else []
+        receipts = self.fetching.downloader.receipts
+        return Accumulation(self.fetching.workspace, self.study.name, self.name, receipts, earlier)
 
     @property
     def symptoms(self) -> list[str]:
@@ -72,12 +104,35 @@ class Fetcher:
         return []
 
     def fetch(self) -> None:
-        self._download_error = None
-        files = self._archive(self.source, None)
-        self.tables = [one for place, table in enumerate(self.source.questions) for one in self._archive(table, place)]
-        self.own = self.own_inputs(files)
+        self._download_error = self._held_back = None
+        tables: list[tuple[int | None, Table]] = [(None, self.source), *enumerate(self.source.questions)]
+        downloader, found = self.fetching.downloader, []
+        try:
+            for place, table in tables:
+                found.append(self._archive(table, place, downloader))
+                self.archived_files = [member for files in found for member in files]
+            self.refuse_unfinished(self.archived_files)
+        except (AuditError, FileNotFoundError, PermissionError) as error:
+            if not self.hold_back(error):
+                raise
+        else:
+            self.tables = [member for files in found[1:] for member in files]
+        # A venue is asked even so: a poll that is missed cannot be made later.
+        if self.source.is_live or not self._held_back:
+            self.own = self.own_inputs(found[0] if found else [])
         if self.error:
             raise self.error
+
+    def hold_back(self, cause: Exception) -> bool:
+        """Go back to the last night's files. Not where those were read with other keys: then it may be a mistake."""
+        if self._held_back or not self.last or self.last.keys != keys_hash(self.source) or not self.last.inputs:
+            return False
+        self.tables = [member for member in self.last.inputs if member.questions is not None]
+        if not self.source.is_live:
+            self.own = [member for member in self.last.inputs if member.questions is None]
+        said = concealed(str(cause), self.source.model_dump_json())
+        self._held_back = cause if isinstance(cause, FetchError) else HeldBackError(said)
+        return True
 
     def own_inputs(self, files: list[Input]) -> list[Input] | None:
         """What the source's kind is to parse, given the files that it names."""
@@ -107,8 +162,17 @@ class Fetcher:
     def close(self) -> None:
         """Files hold no connection open."""
 
-    def _archive(self, table: Table, questions: int | None) -> list[Input]:
-        inputs, downloader = self.fetching.files.table(table, self.name, questions), self.fetching.downloader
+    def refuse_unfinished(self, files: Sequence[Input]) -> None:
+        if not self.last or self.is_taken_as_it_is:
+            return
+        for place in dict.fromkeys(member.questions for member in files):
+            now, earlier = ([one for one in some if one.questions == place] for some in (files, self.last.inputs))
+            refuse_unfinished(self.fetching.workspace, now, earlier, self.last.is_watched)
+
+    def _archive(self, table: Table, questions: int | None, downloader: Downloader) -> list[Input]:
+        files, kept = self.fetching.files, self.accumulation
+        matching = kept.without_emptied_patterns(table, questions, files) if kept else table
+        inputs = files.table(matching, self.name, questions)
         for download in table.url:
             try:
                 receipt = downloader.get(download, self.name)
@@ -119,7 +183,8 @@ class Fetcher:
                 receipt = older
             name = self.download_name(download, receipt.request)
             inputs.append(Input(source=self.name, questions=questions, name=name, receipt=receipt))
-        return inputs
+        gone = kept.gone(table.path, questions, inputs) if kept else []
+        return sorted([*gone, *inputs], key=lambda member: member.name) if gone else inputs
 
 
 class Fetchers:
@@ -127,7 +192,13 @@ class Fetchers:
 
     def __init__(self, study: Study, fetching: Fetching, scope: Scope, notes: list[Note]) -> None:
         self.study, self.fetching, self.scope, self.notes = study, fetching, scope, notes
+        refuse_bad_watching_keys(study)
         self.all = [access_of(source).fetcher(study, source, fetching) for source in study.sources]
+        self.nights = Nights(fetching.workspace, study.name)
+        last = self.nights.last()
+        for fetcher in self.all:
+            fetcher.last = last.sources.get(fetcher.name)
+        self.tonight: dict[str, SourceNight] = {}  # once their health is checked
 
     def __enter__(self) -> Self:
         return self
@@ -142,7 +213,23 @@ class Fetchers:
     @property
     def failures(self) -> dict[str, str]:
         """The sources that are out of date, and why."""
-        return {fetcher.name: str(fetcher.error) for fetcher in self.all if fetcher.error}
+        found = {name: night.health.problem for name, night in self.tonight.items()}
+        problems = {fetcher.name: found.get(fetcher.name) or fetcher.error for fetcher in self.all}
+        return {name: str(problem) for name, problem in problems.items() if problem}
+
+    @property
+    def is_a_night(self) -> bool:
+        """A run that looks at the past, at a part or only at the archive says nothing of how the sources are now."""
+        return not self.fetching.offline and self.fetching.as_of is None and self.scope == Scope()
+
+    def hold_back(self, error: BadFileError) -> None:
+        """Raises the error unless the source has something sounder to stand on."""
+        if not any(fetcher.hold_back(error) for fetcher in self.all if fetcher.name == error.source):
+            raise error
+
+    def record_night(self, version: str) -> None:
+        if self.is_a_night:
+            self.nights.record(LastNight(version=version, sources=self.tonight))
 
     @cached_property
     def _as_of(self) -> datetime:
@@ -166,7 +253,9 @@ class Fetchers:
         inputs = [*(member for fetcher in present for member in fetcher.inputs), *self._matches]
         terms = terms_of(fetcher.source.kind for fetcher in present)
         notes = [Note(topic="venue", text=text) for text in terms.values()]
-        notes += [note for fetcher in present for note in fetcher.caveats()]
+        for fetcher in present:
+            with blaming(fetcher.name):
+                notes += fetcher.caveats()
         notes += [note for fetcher in self.all for note in fetcher.remarks]
         notes += [_out_of_date(fetcher) for fetcher in self.all if fetcher.error]
         notes += self.notes
@@ -177,5 +266,10 @@ class Fetchers:
 
 
 def _out_of_date(fetcher: Fetcher) -> Note:
-    text = f"Source '{fetcher.name}' is out of date. {fetcher.what_is_kept()} The cause: {fetcher.error}"
+    """Without what can differ from night to night, such as a request's query or the count of a file's lines."""
+    cause = without_credentials(str(fetcher.error))
+    if isinstance(fetcher.error, HeldBackError):
+        named = (member.name for member in fetcher.archived_files if cause.startswith(f"{member.name}: "))
+        cause = f"{next(named, 'one of its files')} cannot be read."
+    text = f"Source '{fetcher.name}' is out of date. {fetcher.what_is_kept()} The cause: {cause}"
     return Note(topic="out_of_date", text=text)

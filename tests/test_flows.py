@@ -1,5 +1,6 @@
 """The flows and their tasks, on a real Prefect server."""
 
+import os
 import re
 import subprocess
 import sys
@@ -22,7 +23,7 @@ def named(lab, name, **study):
     return lab.write("study.toml", lab.study(**study).read_text().replace('"s"', f'"{name}"'))
 
 
-def tasks_of(server, name, last="publish"):
+def tasks_of(server, name, last="notify"):
     """The flow run of that name, and its task runs by name, once the server has heard that the last has ended."""
     [run] = server("flow_runs", flow_runs={"name": {"any_": [name]}})
 
@@ -32,6 +33,11 @@ def tasks_of(server, name, last="publish"):
         return last in found and all(task["state_type"] in ("COMPLETED", "FAILED") for task in tasks) and found
 
     return run, wait_for(ended)
+
+
+def events_of(study):
+    wanted = {"filter": {"resource": {"id": [f"oddsaudit.study.{study}"]}}}
+    return wait_for(lambda: httpx.post(f"{os.environ['PREFECT_API_URL']}/events/filter", json=wanted).json()["events"])
 
 
 def test_every_step_is_a_task_that_logs_its_counts(lab, server, monkeypatch):
@@ -46,12 +52,15 @@ def test_every_step_is_a_task_that_logs_its_counts(lab, server, monkeypatch):
         "fetch m": "has 1 files",
         "ingest": "1 questions and 1 rows",
         "ingest: parse": "Jobs: 1",
+        "check health": "newest quote 2024-03-19 02:00 UTC; 1 rows added",
         "select horizons": "1 of 1 cutoffs",
         "horizons: search": "Jobs: 1",
         "apply rules": "1 scored",
         "compute tables": "tables with",
         "write report": "bytes",
         "publish": f"Published version {tracked['version']}",
+        "deliver": "latest version: 0",
+        "notify": "nothing to tell",
     }
     assert said.keys() == expected.keys()
     assert [name for name, words in expected.items() if words not in " ".join(said[name])] == []
@@ -73,6 +82,10 @@ def test_a_site_that_refuses_is_red_on_its_own_fetch(lab, server):
     assert {name: task["run_count"] for name, task in tasks.items() if task["state_type"] == "FAILED"} == {
         "fetch venue": 1
     }
+    [event] = events_of("refused")
+    assert (event["event"], event["payload"]["source"]) == ("oddsaudit.source.out-of-date", "venue")
+    [artifact] = [one for one in server("artifacts") if one["flow_run_id"] == run["id"]]
+    assert "Source 'm': newest quote 2024-03-19 02:00 UTC" in artifact["data"]
 
 
 def test_a_site_that_is_down_for_a_moment_is_fetched_again(lab, server):
@@ -95,6 +108,8 @@ def test_a_bad_file_is_red_on_ingest_and_still_only_a_message(lab, server):
     assert (done.returncode, "Error: quotes.csv: no column holds a price" in done.stderr) == (1, True)
     tasks = tasks_of(server, "failing", last="ingest")[1]
     assert (tasks["fetch m"]["state_type"], tasks["ingest"]["state_type"]) == ("COMPLETED", "FAILED")
+    [event] = events_of("failing")
+    assert event["event"] == "oddsaudit.run.failed" and "no column holds a price" in event["payload"]["text"]
 
 
 def test_the_flows_are_subflows_of_a_users_own(lab, server):

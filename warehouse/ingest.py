@@ -1,14 +1,38 @@
 """From raw/ to the lake."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from oddsaudit.schemas.errors import AuditError, CheckError
 from oddsaudit.schemas.records import Input
 from oddsaudit.schemas.stages import Facts
 from oddsaudit.warehouse.lake import Part, write_part
 from oddsaudit.warehouse.workers import Workers
 from oddsaudit.warehouse.workspace import Workspace
+
+
+class BadFileError(AuditError):
+    """One of a source's inputs cannot be read."""
+
+    def __init__(self, cause: str, source: str) -> None:
+        super().__init__(cause, source)
+        self.cause, self.source = cause, source
+
+    def __str__(self) -> str:
+        return self.cause
+
+
+@contextmanager
+def blaming(source: str) -> Iterator[None]:
+    """Say whose inputs are being read, so that a bad one need not stop the other sources."""
+    try:
+        yield
+    except CheckError:
+        raise
+    except AuditError as error:
+        raise BadFileError(str(error), source) from None
 
 
 @dataclass(frozen=True)
@@ -26,7 +50,7 @@ class Bundle:
 def ingest_bundle(workspace: Workspace, bundle: Bundle) -> None:
     """Parse, check, sort and store a bundle, unless the lake has it."""
     if Part.find(workspace, bundle.key) is None:
-        with workspace.draft() as scratch:
+        with workspace.draft() as scratch, blaming(bundle.inputs[0].source):
             write_part(workspace, bundle.key, bundle.parse(workspace, scratch))
 
 

@@ -8,10 +8,12 @@ import typer
 from oddsaudit.api import Results
 from oddsaudit.commands.terminal import MOST_ROWS, Terminal
 from oddsaudit.report import words
+from oddsaudit.schemas.records import Health
 from oddsaudit.schemas.units import SIGN_CONVENTION, STATUSES
+from oddsaudit.sources.health import described
 
-SOME_SOURCES_FAILED = 3  # the exit status of a run that published without fresh data from every source
-MOST_FINDINGS, MOST_FORECASTERS = 6, 8  # so that the summary fits a screen
+SOME_SOURCES_FAILED = 3  # the exit status of a run that published without fresh data from every source, or every copy
+MOST_FINDINGS, MOST_FORECASTERS, MOST_SOURCES = 6, 8, 6  # so that the summary fits a screen
 SAMPLE_COLUMNS = ("forecaster", "question", "horizon", "price_rule", "cutoff", "quoted_at", "p", "y", "status")
 SCORE_TABLES = ("bias", "bias_by_segment", "calibration", "decomposition", "calibration_slope", "status_counts")
 
@@ -32,13 +34,15 @@ def show_results(results: Results, as_json: bool) -> None:
         _headline(terminal, results)
         document |= {"findings": results.findings, "bias": results.bias.filter(weighting="equal")}
     _cautions(terminal, results)
+    _sources(terminal, results)
     if results.version is None:
         terminal.say("Dry run: nothing was published.")
     else:
         terminal.say(f"{'Published' if results.published else 'Nothing new since'} version {results.version}", "bold")
         terminal.say(f"Report:   {results.report}\nDatabase: {results.database}")
-    terminal.finish(document | {"rejects": len(results.rejects), "failed_sources": results.failed_sources})
-    if results.failed_sources:
+    document |= {"sources": results.sources, "rejects": len(results.rejects)}
+    terminal.finish(document | {"failed_sources": results.failed_sources, "failed_copies": results.failed_copies})
+    if results.failed_sources or results.failed_copies:
         raise typer.Exit(SOME_SOURCES_FAILED)
 
 
@@ -54,6 +58,20 @@ def show_scores(results: Results, as_json: bool) -> None:
     tables = {name: results[name] for name in (*SCORE_TABLES, "findings", "rejects", "notes")}
     equal = {name: t.filter(weighting="equal") if "weighting" in t.columns else t for name, t in tables.items()}
     terminal.finish(equal | {"sign_convention": SIGN_CONVENTION})
+
+
+def _sources(terminal: Terminal, results: Results) -> None:
+    """Every source that is out of date, and the first few others."""
+    sound = results.sources.filter(pl.col("problem").is_null())
+    for row in sound.head(MOST_SOURCES).to_dicts():
+        terminal.say(described(Health(**row)))
+    if len(sound) > MOST_SOURCES:
+        terminal.say(f"... and {len(sound) - MOST_SOURCES} more sound sources, which --json lists.")
+    for row in results.sources.drop_nulls("problem").to_dicts():
+        is_noted = results.notes["text"].str.contains(row["problem"], literal=True).any()
+        terminal.say(described(Health(**row | {"problem": None if is_noted else row["problem"]})), "yellow")
+    for problem in results.failed_copies:
+        terminal.say(problem, "yellow")
 
 
 def _bin_table(terminal: Terminal, bins: pl.DataFrame) -> None:
