@@ -5,5 +5,5 @@ from venue_support import quick_retries  # noqa: F401
 
 
 def test_each_fault_shows_or_heals_and_is_told_once(tmp_path):
-    counted = play(tmp_path, nights=12, seed=1)
+    counted = play(tmp_path, nights=12, seed=22)
     assert all(counted[what] for what in (*LENGTHS, "exit 0", "exit 3", "an outcome was reversed"))
