@@ -40,7 +40,7 @@ def everything_in(*folders):
     found = []
     for path in (path for folder in folders for path in folder.rglob("*")):
         found += [path.name, path.read_bytes().decode("latin-1") if path.is_file() else ""]
-        if path.suffix == ".parquet":
+        if path.match("lake/*/*.parquet"):
             found.append(str(pl.read_parquet(path).rows()))
         if path.suffix == ".duckdb":
             with duckdb.connect(path, read_only=True) as database:
