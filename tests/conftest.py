@@ -10,7 +10,13 @@ from support import Lab, prefect_server
 from oddsaudit.flows.launch import silence_prefect
 
 settings.register_profile(
-    "seeded", derandomize=True, database=None, deadline=None, phases=[Phase.generate], max_examples=12, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    phases=[Phase.generate],
+    max_examples=12,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
 

@@ -9,6 +9,7 @@ from unittest.mock import patch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
+from pytest import approx
 from support import Lab, at
 
 SCHEDULED = at("2024-03-20T12:00")
@@ -49,9 +50,9 @@ def test_counts_reconcile_and_picks_match_a_plain_search(rows, bad_rows):
         own = {row for row in rows if row[:2] == (entry["forecaster"], entry["question"])}
         in_time = [row for row in own if row[2] >= HORIZONS[entry["horizon"]]]
         trades = [row for row in in_time if row[3] and row[5]]
-        prices = {row[3] / 100 for row in trades if row[2] == min(trade[2] for trade in trades)}
-        assert (entry["status"] == "conflict") == (len(prices) > 1)
-        assert entry["p"] == (prices.pop() if len(prices) == 1 else None)
+        sweep = [row for row in trades if row[2] == min(trade[2] for trade in trades)]
+        mean = sweep and sum(row[3] * row[5] for row in sweep) / sum(row[5] for row in sweep) / 100
+        assert entry["p"] == (approx(mean, abs=1e-9) if sweep else None)
         assert entry["volume"] == (sum(row[5] for row in in_time) if in_time else None)
 
 
