@@ -1,6 +1,7 @@
 """Sorting and numbering integers, where polars' general means cost several times as much."""
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 Integers = NDArray[np.int64]
@@ -32,6 +33,12 @@ def least_by_group(values: NDArray[np.uint16], group: Integers, groups: int) -> 
     least = np.full(groups, 2**16 - 1, dtype=np.uint16)
     np.minimum.at(least, group, values)
     return least
+
+
+def rows_at(frame: pl.DataFrame, places: pl.Series) -> pl.DataFrame:
+    """`frame[places]`. Where that is every row in order, as it often is, nothing is copied."""
+    in_order = len(places) == len(frame) and not places.has_nulls() and (np.diff(places.to_numpy()) == 1).all()
+    return frame if in_order else frame[places]
 
 
 def spans(start: Integers, stop: Integers) -> Integers:

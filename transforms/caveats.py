@@ -1,5 +1,6 @@
 """What the rules could not check, and whether a run found anything to score."""
 
+import numpy as np
 import polars as pl
 
 from oddsaudit.schemas.errors import AuditError
@@ -23,11 +24,11 @@ MENDS = {
 
 
 def status_counts(ledger: Ledger) -> pl.DataFrame:
-    return ledger.rows.group_by("series", "status").len("rows").sort("series", "status")
+    return ledger.status_counts
 
 
 def status_totals(ledger: Ledger) -> dict[str, int]:
-    return dict(ledger.rows["status"].value_counts().sort("status", descending=True).rows())
+    return dict(ledger.status_counts.group_by("status").agg(pl.sum("rows")).sort("status", descending=True).rows())
 
 
 def refuse_without_pairs(ledger: Ledger, study: Study) -> None:
@@ -72,7 +73,8 @@ def rule_notes(ledger: Ledger, study: Study, overridden: list[int]) -> list[Note
 def unchecked(ledger: Ledger) -> list[Note]:
     """The look-ahead that the inputs give no way to rule out."""
     pairs = ledger.rows.lazy().filter(SCORED, pl.col("source").is_not_null())
-    questions = ledger.questions[pairs.select(pl.col(ID).unique()).collect()[ID]]
+    is_scored = np.bincount(pairs.select(ID).collect()[ID].to_numpy(), minlength=len(ledger.questions)) > 0
+    questions = ledger.questions.select("scheduled", "resolved_at", "schedule_seen_at").filter(is_scored)
     last = ledger.series.filter(pl.col("price_rule") == "last")["series"].implode()
     untimed, unaged = (
         pairs.select(

@@ -22,6 +22,8 @@ class Exclusions:
         ]
         used = {name for where in self.wheres for name in where}
         self.sources = pl.Series([source.name for source in study.sources])
+        if not self.wheres:
+            return
         self.entries = questions.select("namespace", *used - {"namespace", *ROW_COLUMNS})[entries[ID]].with_columns(
             forecaster=pl.Series(forecasters, dtype=pl.Enum(forecasters)).gather(entries["forecaster"])
         )

@@ -16,6 +16,7 @@ from oddsaudit.schemas.horizons import Anchor
 from oddsaudit.schemas.published import LEDGER_QUESTIONS, LEDGER_SERIES
 from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.units import ALWAYS, NEVER, PRICE_RULES
+from oddsaudit.transforms.arrays import rows_at
 from oddsaudit.transforms.controls import control_entries
 from oddsaudit.transforms.exclusions import Exclusions
 from oddsaudit.transforms.horizons import apply_horizon_rules, due_times
@@ -46,6 +47,10 @@ class Ledger:
         """Where each series' rows begin, and where the last one's end."""
         sizes = np.bincount(self.rows["series"].to_numpy(), minlength=len(self.series))
         return [0, *np.cumsum(sizes).tolist()]
+
+    @cached_property
+    def status_counts(self) -> pl.DataFrame:
+        return self.rows.group_by("series", "status").len("rows").sort("series", "status")
 
     def of_questions(self, wanted: pl.Series) -> "Ledger":
         return self if wanted.all() else replace(self, rows=self.rows.filter(wanted.gather(self.rows[ID])))
@@ -79,7 +84,7 @@ def build_ledger(study: Study, plan: Plan, picks: Picks, as_of: int) -> Ledger:
 def _candidates(study: Study, plan: Plan, picks: Picks, entries: pl.DataFrame, as_of: int) -> Iterator[pl.DataFrame]:
     """For each horizon and price rule, every entry with its cutoff and its pick: all that the rules read."""
     forecasters = [*plan.forecasters, *study.controls]
-    entries = entries.hstack(plan.questions.select(QUESTION_STATE)[entries[ID]])
+    entries = entries.hstack(rows_at(plan.questions.select(QUESTION_STATE), entries[ID]))
     exclusions = Exclusions(study, plan.questions, entries, forecasters)
 
     def padded(values: pl.Series) -> pl.Series:
@@ -88,17 +93,23 @@ def _candidates(study: Study, plan: Plan, picks: Picks, entries: pl.DataFrame, a
 
     for number, horizon in enumerate(plan.horizons):
         own = slice(number * len(plan.entries), (number + 1) * len(plan.entries))
-        cutoff = pl.Series(plan.cutoffs[:, number]).replace(NEVER, None)
-        at_horizon = entries.with_columns(
-            as_of=pl.lit(as_of, pl.Int64),
-            anchor=pl.lit(horizon.anchor, pl.Enum(get_args(Anchor))),
-            cutoff=cutoff.gather(entries[ID]),
-            due_at=due_times(plan.questions, cutoff, horizon, study).gather(entries[ID]),
-            has_quote=padded(pl.Series(picks.has_quote[own])),
-            volume=pl.lit(None, pl.Int64) if picks.volume is None else padded(picks.volume[own]),
-            before_halt=pl.lit(ALWAYS) if plan.before_halt is None else padded(pl.Series(plan.before_halt[:, number])),
-            status=pl.lit("scored", STATUS),
-        ).with_columns(lacks_cutoff=_lacks_cutoff() if cutoff.has_nulls() and horizon.anchor != "given" else False)
+        cutoff = pl.Series(plan.cutoffs[:, number])
+        cutoff = cutoff.set(is_never, None) if (is_never := cutoff == NEVER).any() else cutoff
+        times = pl.DataFrame({"cutoff": cutoff, "due_at": due_times(plan.questions, cutoff, horizon, study)})
+        at_horizon = (
+            entries.hstack(rows_at(times, entries[ID]))
+            .with_columns(
+                as_of=pl.lit(as_of, pl.Int64),
+                anchor=pl.lit(horizon.anchor, pl.Enum(get_args(Anchor))),
+                has_quote=padded(pl.Series(picks.has_quote[own])),
+                volume=pl.lit(None, pl.Int64) if picks.volume is None else padded(picks.volume[own]),
+                before_halt=pl.lit(ALWAYS)
+                if plan.before_halt is None
+                else padded(pl.Series(plan.before_halt[:, number])),
+                status=pl.lit("scored", STATUS),
+            )
+            .with_columns(lacks_cutoff=_lacks_cutoff() if cutoff.has_nulls() and horizon.anchor != "given" else False)
+        )
         for place, rule in enumerate(study.price, number * len(study.price)):
             quote_type = QUOTE_TYPE_OF_RULE[rule]
             rows = at_horizon.hstack(latest_quotes(picks.offers(number, quote_type), len(entries), quote_type))

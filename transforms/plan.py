@@ -37,7 +37,7 @@ class Plan:
 
     def cutoffs_for(self, index: pl.DataFrame, hidden_after: int = ALWAYS) -> Integers:
         """A cutoff for each timeline (a row) and horizon (a column). A labelled timeline has only its own."""
-        asked: Integers = self.cutoffs[index[ID].to_numpy()]
+        asked: Integers = self.cutoffs.T.take(index[ID].to_numpy(), axis=1).T
         if index["horizon"].null_count() < len(index):
             label = index["horizon"].fill_null(-2).to_numpy()[:, None]
             own = np.where(asked == NEVER, hidden_after, asked)
@@ -56,7 +56,7 @@ class Plan:
 
 def make_plan(study: Study, questions: pl.DataFrame, index: pl.DataFrame) -> Plan:
     horizons = horizons_of(study, index)
-    grid = np.column_stack([cutoffs(questions, horizon, study).fill_null(NEVER).to_numpy() for horizon in horizons])
+    grid = np.stack([cutoffs(questions, horizon, study).fill_null(NEVER).to_numpy() for horizon in horizons]).T
 
     quoted = np.zeros(len(questions), dtype=bool)
     quoted[index[ID].to_numpy()] = True

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+import numpy as np
 import polars as pl
 
 from oddsaudit.schemas.columns import INSTANT, OUTCOME
@@ -10,6 +11,7 @@ from oddsaudit.schemas.records import Note
 from oddsaudit.schemas.stages import QUESTIONS
 from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.units import QUESTION_TEXTS
+from oddsaudit.transforms.arrays import rows_at
 
 ID = "question_id"
 # Whose word on a question counts first.
@@ -77,19 +79,22 @@ def resolve_questions(questions: pl.DataFrame, resolutions: pl.DataFrame, as_of:
 def _left_join(questions: pl.DataFrame, more: pl.DataFrame) -> pl.DataFrame:
     place = pl.repeat(None, len(questions), dtype=pl.UInt32, eager=True)
     place = place.scatter(more[ID], pl.int_range(len(more), dtype=pl.UInt32, eager=True))
-    return questions.hstack(more.drop(ID).select(pl.all().gather(place)))
+    return questions.hstack(rows_at(more.drop(ID), place))
 
 
 def _split_repeats(frame: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Rows that stand alone for their question, which need no more thought, and the rest."""
-    repeated = frame[ID].is_duplicated()
+    numbers = frame[ID].to_numpy()
+    if (counts := np.bincount(numbers)).max(initial=0) <= 1:
+        return frame, frame.clear()
+    repeated = pl.Series(counts[numbers] > 1)
     return frame.filter(~repeated), frame.filter(repeated)
 
 
 def _settle(facts: pl.DataFrame, name: str, count: int) -> tuple[pl.Series, pl.DataFrame]:
     """Each question's value, from whoever counts first and spoke last; and the rival values where that is a tie."""
     if facts[name].null_count() == len(facts):
-        return pl.repeat(None, count, dtype=facts[name].dtype, eager=True), pl.DataFrame()
+        return facts[name].clear(count), pl.DataFrame()
     alone, repeated = _split_repeats(facts.select(ID, "precedence", "seen_at", name).drop_nulls(name))
     rivals = (
         repeated.filter(pl.col("precedence") == pl.col("precedence").min().over(ID))

@@ -6,7 +6,7 @@ from oddsaudit.schemas.columns import STATUS
 from oddsaudit.schemas.units import STATUSES
 
 SCORED = pl.col("status") == "scored"
-PRICED = pl.col("status").is_in(["scored", "pending"])
+PRICED = pl.col("status") >= "pending"  # or scored
 
 
 def set_aside(**conditions: pl.Expr) -> pl.Expr:

@@ -7,7 +7,7 @@ from oddsaudit.schemas.checks import check, validate
 from oddsaudit.transforms.statuses import SCORED, set_aside
 
 OUTCOME, IS_DISPUTED = pl.col("outcome"), pl.col("outcome_conflict")
-IS_YES_OR_NO = OUTCOME.is_in(["yes", "no"]) & ~IS_DISPUTED
+IS_YES_OR_NO = ((OUTCOME == "yes") | (OUTCOME == "no")) & ~IS_DISPUTED
 
 VOIDS = pandera.DataFrameSchema(
     name="the voids",

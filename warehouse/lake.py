@@ -186,6 +186,6 @@ class _Writer:
 def _distinct(frames: list[pl.DataFrame]) -> pl.DataFrame:
     """Facts that repeat from batch to batch, once, with the place where each was first met."""
     frame = pl.concat(frames, how="diagonal")
-    if len(frames) == 1 or frame["question"].n_unique() == len(frame):
+    if len(frames) == 1 or frame["question"].hash().n_unique() == len(frame):
         return frame
     return frame.unique([name for name in frame.columns if name not in ("file", "line")], keep="first")

@@ -43,13 +43,15 @@ def number_afresh(columns: Sequence[pl.Series]) -> tuple[pl.Series, list[Numbers
     """The same, with nothing kept."""
     new = {str(place): ids.cast(pl.String) for place, ids in enumerate(columns)}
     names, numbers = _in_order(*_with_new_columns(pl.Series(dtype=pl.String), {}, new))
-    return names, list(numbers.values())
+    return names, [numbers[place] for place in new]
 
 
 def _with_new_columns(
     names: pl.Series, numbers: dict[str, Numbers], new: dict[str, pl.Series]
 ) -> tuple[pl.Series, dict[str, Numbers]]:
     """Known ids keep their numbers, and the others are added after them."""
+    # The longest is usually a table of all the questions, in order, which leaves little to sort.
+    new = dict(sorted(new.items(), key=lambda column: -len(column[1])))
     texts = [ids.to_arrow() for ids in (names, *new.values())]
     coded = pc.dictionary_encode(pa.chunked_array(texts)).combine_chunks()
     codes = np.split(coded.indices.to_numpy().view(np.uint32), np.cumsum([len(ids) for ids in texts]))
