@@ -6,7 +6,10 @@ import subprocess
 import sys
 
 import httpx
+import nbformat
+import polars as pl
 import pytest
+from nbclient import NotebookClient
 from support import PROJECT, Lab
 from typer.testing import CliRunner
 
@@ -68,6 +71,20 @@ def test_the_python_examples_run(desk, monkeypatch, capsys):
     for program in blocks("python"):
         exec(program, {})
     assert "report.html" in capsys.readouterr().out
+
+
+def test_the_notebook_runs_in_a_kernel_and_writes_a_papers_files(desk):
+    notebook = nbformat.read(PROJECT / "docs/paper.ipynb", as_version=4)
+    assert not any(cell.get("outputs") for cell in notebook.cells)
+    NotebookClient(notebook, timeout=300, resources={"metadata": {"path": desk.folder}}).execute()
+    shown = [output["data"] for cell in notebook.cells for output in cell.get("outputs", []) if "data" in output]
+    assert "overconfident" in shown[0]["text/html"] and "<svg" in shown[0]["text/html"]
+    assert sum("image/svg+xml" in output for output in shown) == 2
+    tables = {path.stem: pl.read_csv(path) for path in desk.folder.glob("paper/*.csv")}
+    assert len(tables) == 8 and all(map(len, tables.values()))
+    # The demo plants overconfidence, which prices longshots too low.
+    assert tables["table-5-returns"].sort("mean_p")["return_lo_pct"][0] > 0
+    assert len([*desk.folder.glob("paper/*.svg")]) == 3
 
 
 def test_the_work_pool_example_runs_a_study(desk, prefect_url, monkeypatch):
