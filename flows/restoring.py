@@ -14,6 +14,7 @@ from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.tables import LEDGER, SERIES
 from oddsaudit.schemas.units import CERTAIN, DAY, HOUR, PRICE_RULES, QUESTION_TEXTS, VOLUME_UNIT
 from oddsaudit.transforms import cells
+from oddsaudit.transforms.groups import QUOTE_NUMBERS
 from oddsaudit.transforms.ledger import Ledger
 from oddsaudit.transforms.names import extra_name, plain
 from oddsaudit.transforms.overrides import columns_named
@@ -80,7 +81,10 @@ def questions_of(cut: pl.DataFrame, needed: set[str]) -> pl.DataFrame:
 
 
 def needed_columns(study: Study) -> set[str]:
-    return columns_named(study.model_copy(update={"controls": {}, "overrides": [], "exclusions": []}))
+    """The columns that must hold one value for each question. A quote's numbers can be banded row by row."""
+    named = columns_named(study.model_copy(update={"controls": {}, "overrides": [], "exclusions": []}))
+    of_quotes = {extra_name(name) for name in study.bands if plain(name) in (*QUOTE_NUMBERS, "probability")}
+    return (named | {extra_name(name) for name in study.bands}) - of_quotes
 
 
 def compact_ledger(

@@ -29,9 +29,9 @@ from oddsaudit.transforms.names import extra_name, plain
 from oddsaudit.warehouse.analysis import Analysis
 from oddsaudit.warehouse.unstored import UnstoredTables
 
-# The study's keys that mean something without times. All others go to the source.
+# The study's keys that need no lake. All others go to the source.
 CHOICES = (
-    *("title", "note", "event_noun", "splits", "bands", "bins", "cluster", "controls", "comparisons"),
+    *("title", "note", "event_noun", "horizons", "splits", "bands", "bins", "cluster", "controls", "comparisons"),
     *("rescale_sides", "fill_missing_side"),
 )
 MEANINGS = ("odds", "scale", "outcomes", "sides", "wide", "set", "missing")  # which a ledger's cells never need
@@ -72,7 +72,10 @@ def score_table(table: Any, keys: dict[str, Any], like: Results | None = None) -
         is_ungrouped = groups.of_question["is_ungrouped"].any()
         notes = [CUT, *[INDEPENDENT] * is_ungrouped, *groups.notes(study)]
     else:
+        if study.horizons:
+            raise AuditError("`score` takes each row's price as it is. To pick prices at `horizons`, write a study.")
         study, extras = _with_extras(study, rows.frame.columns)
+        own = study.sources[0]
         shape = Shape(own.parsing(), only=tuple(extras.values()), sides=own.side_names())
         facts, files = whole_facts(rows, file, shape), [file]
         del rows
@@ -91,12 +94,13 @@ def score_table(table: Any, keys: dict[str, Any], like: Results | None = None) -
         ),
     )
     analysis = Analysis(study, now, ledger, groups, rejects, notes, files, {}, [], False)
-    return Results(study, UnstoredTables(analysis, analysis.tables(findings_table)))
+    return Results(study, UnstoredTables(analysis, findings_table))
 
 
 def _columns_named(study: Study) -> list[str]:
     controls = [value for value in study.controls.values() if isinstance(value, str)]
-    return [*chain(*study.splits or []), *controls, *[study.cluster] * (study.cluster not in ("event", "question"))]
+    cluster = [] if study.cluster in ("event", "question") else [study.cluster]
+    return [*chain(*study.splits or []), *study.bands, *controls, *cluster]
 
 
 def _are_read(header: list[str], study: Study) -> list[bool]:
@@ -114,15 +118,26 @@ def _with_extras(study: Study, header: list[str]) -> tuple[Study, dict[str, str]
 
     Under their own names, `side` and the like would mean roles, which `score` does not fill.
     """
-    present, roles = {*map(plain, header)}, study.sources[0].columns.keys() | study.sources[0].set.keys()
+    source, present = study.sources[0], {*map(plain, header)}
+    roles, banded = source.columns.keys() | source.set.keys(), {*map(plain, study.bands)}
     built_in = {*PERIODS} if roles & {"scheduled", "resolved_at"} else set()
-    built_in |= {"side"} if study.sources[0].sides or "side" in roles else set()
+    built_in |= {"side"} if source.sides or "side" in roles else set()
     own = {name: extra_name(name) for name in _columns_named(study) if plain(name) not in built_in - present}
+    # Prices and volumes differ between the forecasters of one question, so they are banded as a quote's.
+    prices = {"p", "probability", *map(plain, source.columns.get("last", []) if not source.odds else [])}
+    of_quotes = dict.fromkeys(banded & prices, "p") | dict.fromkeys(banded & {"volume"}, "volume")
+    own |= {name: of_quotes[plain(name)] for name in own if plain(name) in of_quotes}
+    if "volume" in banded - roles:
+        source = source.model_copy(update={"columns": source.columns | {"volume": ["volume"]}})
     renamed = {
+        "sources": [source],
+        "bands": {own.get(name, name): asked for name, asked in study.bands.items()},
         "splits": [[own.get(name, name) for name in split] for split in study.splits or []],
         "cluster": study.cluster if study.cluster in ("event", "question") else own.get(study.cluster, study.cluster),
     }
-    return study.model_copy(update=renamed), {extra: name for name, extra in own.items()}
+    return study.model_copy(update=renamed), {
+        extra: name for name, extra in own.items() if plain(name) not in of_quotes
+    }
 
 
 def _with_own_names(groups: Groups, extras: dict[str, str]) -> Groups:

@@ -51,6 +51,27 @@ def test_the_command_passes_on_a_studys_keys_and_writes_a_report(table, tmp_path
     assert str(tmp_path) not in page
 
 
+def test_bands_of_prices_volumes_and_other_numbers_keep_the_comparison(table, tmp_path):
+    traded = table.with_columns(volume=pl.int_range(pl.len()), age=pl.col("id"))
+    options = "--bands chance=0,0.5,1 --bands volume=4 --bands age=3 --json"
+    found = json.loads(command(traded, tmp_path, *options.split()).stdout)
+    own = pl.DataFrame(found["bias_by_segment"]).filter(forecaster="a").sort("segment")
+    cheap = len(table.filter(pl.col("chance") < 0.5))
+    sizes = {split: own.filter(split=split)["n"].to_list() for split in own["split"]}
+    assert sizes == {"p": [cheap, 120 - cheap], "volume": [60, 60], "age": [40, 40, 40]}
+    assert found["comparison"][0]["n"] == 120
+
+
+def test_a_table_is_the_same_whichever_is_asked_for_first(table):
+    def scores():
+        return oddsaudit.score(table, "chance", "won", question="id", forecaster="who", event="season", by="side")
+
+    together = scores()
+    together.connect().close()
+    for name in ("findings", "skill", "sensitivity", "status_counts", "comparison_by_segment", "reliability_curve"):
+        assert scores()[name].equals(together[name]), name
+
+
 def test_score_takes_out_a_margin():
     odds = pl.DataFrame({"home": [1.8, 1.5], "away": [1.8, 2.5], "winner": ["H", "A"]})
     pairs = oddsaudit.score(odds, odds="decimal", sides={"H": "home", "A": "away"}, rescale_sides=True, by="side").pairs

@@ -1,6 +1,7 @@
 """Printing what `score` found."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, cast
 
 import polars as pl
 
@@ -9,28 +10,32 @@ from oddsaudit.commands.terminal import MOST_ROWS, Terminal
 from oddsaudit.flows.results import Results
 from oddsaudit.report import words
 from oddsaudit.schemas.units import SIGN_CONVENTION
+from oddsaudit.warehouse.unstored import UnstoredTables
 
-# These have more rows than anyone reads as JSON.
-LEFT_OUT = ("ledger", "pairs", "questions", "reliability_curve", "recalibration_map", "comparison_calibration")
+SHOWN = ("findings", "bias", "bias_by_segment", "calibration", "comparison", "status_counts", "rejects", "notes")
+ONLY_IN_JSON = (
+    *("calibration_by_segment", "calibration_slope", "calibration_slope_by_segment", "decomposition"),
+    *("decomposition_by_segment", "comparison_by_segment", "skill", "leaderboard", "event_scores", "overround"),
+)
 
 
 def show_scores(results: Results, as_json: bool) -> None:
+    tables = cast(UnstoredTables, results.tables).equally_weighted([*SHOWN, *ONLY_IN_JSON * as_json])
+    results = replace(results, tables=tables)
     terminal, sample = Terminal(as_json), results.findings.row(0, named=True)
     lead = {"horizon": sample["horizon"], "price_rule": sample["price_rule"]}
     _headline(terminal, results)
     if len(compared := results.comparison.filter(**lead)):
         _comparison_table(terminal, compared)
-    if len(segments := results.bias_by_segment.filter(weighting="equal", **lead)):
+    if len(segments := results.bias_by_segment.filter(**lead)):
         _bias_table(terminal, segments, ["forecaster", "split", "segment"], MOST_ROWS)
-    bins = results.calibration.filter(pl.col("n") > 0, weighting="equal", **lead)
+    bins = results.calibration.filter(pl.col("n") > 0, **lead)
     if bins["forecaster"].n_unique() == 1 or len(bins) <= MOST_ROWS:
         _bin_table(terminal, bins)
     _cautions(terminal, results)
     if results.report:
         terminal.say(f"Report: {results.report}")
-    tables = {name: results[name] for name in results.tables if name not in LEFT_OUT and as_json}
-    equal = {name: t.filter(weighting="equal") if "weighting" in t.columns else t for name, t in tables.items()}
-    terminal.finish(equal | {"report": results.report, "sign_convention": SIGN_CONVENTION})
+    terminal.finish(tables | {"report": results.report, "sign_convention": SIGN_CONVENTION})
 
 
 def _comparison_table(terminal: Terminal, compared: pl.DataFrame) -> None:
