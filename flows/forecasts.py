@@ -79,7 +79,9 @@ def _picks(plan: Plan) -> Picks:
     if "volume" in offers.columns:
         volume = pl.repeat(None, plan.pick_count, dtype=pl.Int64, eager=True).scatter(pick_id, offers["volume"])
 
+    prices = offers.drop("volume", strict=False)  # a row with a volume of 0 is a forecast too
+
     def offers_at(number: int, quote_type: QuoteType) -> pl.DataFrame:
-        return offers.filter(rows_of_type(offers, quote_type) & pl.Series(horizon == number))
+        return offers.filter(rows_of_type(prices, quote_type) & pl.Series(horizon == number))
 
     return Picks(has_quote, volume, pl.Series([0], dtype=pl.UInt16), offers_at)

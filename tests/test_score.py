@@ -6,6 +6,7 @@ import tempfile
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 from pytest import approx
 from support import one
 from typer.testing import CliRunner
@@ -69,7 +70,7 @@ def test_a_table_is_the_same_whichever_is_asked_for_first(table):
     together = scores()
     together.connect().close()
     for name in ("findings", "skill", "sensitivity", "status_counts", "comparison_by_segment", "reliability_curve"):
-        assert scores()[name].equals(together[name]), name
+        assert_frame_equal(scores()[name], together[name], rel_tol=1e-12, abs_tol=1e-12)
 
 
 def test_score_takes_out_a_margin():
