@@ -1,5 +1,6 @@
 """What a report is made of. Text in a block is plain: `markup` and `standalone` escape it."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -60,6 +61,7 @@ class Plot:
     caption: str = ""
     reference: float | None = 0  # where right prices would be
     open_rows: int = 0  # the page folds the rest; 0 for none
+    least: float = -math.inf  # the lowest value possible
 
 
 @dataclass(frozen=True)
@@ -141,7 +143,7 @@ def plot_row(audit: Audit, row: Row, name: str, label: str = "", group: str = ""
         "firm" if judged in DETECTED else "open" if judged else "plain",
         value,
         remark,
-        f"{value}, {words.likely_range(row, name)}; {audit.sample(row)}",
+        f"{value}, {words.told_interval(row, name)}; {audit.sample(row)}",
         words.shortened(group, 2 * LONGEST_NAME),
         audit.colour(row["forecaster"]),
         audit.who(row["forecaster"]),

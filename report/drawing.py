@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
 
@@ -32,9 +32,9 @@ KEY = {
     "firm": "more than chance",
     "open": "not established",
     "plain": "not judged",
-    "range": "95% range",
-    "runs right": "range runs off the chart",
-    "unranged": "too little data for a range",
+    "range": "95% interval",
+    "runs right": "interval runs off the chart",
+    "unranged": "too little data for an interval",
 }
 
 
@@ -46,21 +46,29 @@ class Scale:
     places: int
 
     @classmethod
-    def over(cls, rows: Iterable[PlotRow], reference: float | None, steps: int = 5) -> "Scale":
-        """It holds every estimate. A tiny sample's vast interval may run off it, but is never cut at the reference."""
-        rows = list(rows)
-        any_firm = any(row.sets_scale for row in rows)
+    def over(cls, rows: Sequence[PlotRow], reference: float | None, least: float | None = None) -> "Scale":
+        """It holds every estimate. The vast interval of a tiny sample may run off it, but never stops at the reference.
+
+        With `least`, the lowest value possible, it reaches as far below the reference as above.
+        """
+        centre = reference or 0
         values = [row.estimate for row in rows] + ([] if reference is None else [reference])
-        every_end = [
-            (end, row) for row in rows for end in (row.low, row.high) if end is not None and math.isfinite(end)
-        ]
-        values += [end for end, row in every_end if row.sets_scale or not any_firm]
+        ends = [(end, row) for row in rows for end in (row.low, row.high) if end is not None and math.isfinite(end)]
+        reach = max(
+            2 * max(abs(value - centre) for value in values), max((abs(end - centre) for end, _ in ends), default=0) / 4
+        )
+        if firm := [end for end, row in ends if row.sets_scale]:
+            values += firm
+        else:
+            values += [min(max(end, centre - reach), centre + reach) for end, _ in ends]
         low, high = min(values), max(values)
         if reference is not None:
-            margin = max(high - low, 1e-3) / 8
-            low = min(low, reference - margin) if any(end < reference for end, _ in every_end) else low
-            high = max(high, reference + margin) if any(end > reference for end, _ in every_end) else high
-        rough = max(high - low, 1e-3) / steps
+            far = max(high - centre, centre - low, 1e-3)
+            if least is not None:
+                low, high = min(low, max(centre - far, least)), centre + far
+            low = min(low, centre - far / 8) if any(end < centre for end, _ in ends) else low
+            high = max(high, centre + far / 8) if any(end > centre for end, _ in ends) else high
+        rough = max(high - low, 1e-3) / 6
         power = 10 ** math.floor(math.log10(rough))
         step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
         first = math.floor(low / step)
@@ -109,9 +117,9 @@ def _upright(y: float, content: str) -> str:
     return f'<g transform="translate(10 {y:g}) rotate(-90)">{text(0, 0, content)}</g>'
 
 
-def strips(plot: Plot, steps: int = 5) -> tuple[Scale, str, list[str]]:
+def strips(plot: Plot) -> tuple[Scale, str, list[str]]:
     """The scale, its axis, and a strip for each row. Places are percentages, so a strip fits any width."""
-    scale = Scale.over(plot.rows, plot.reference, steps)
+    scale = Scale.over(plot.rows, plot.reference, None if plot.rows[0].mark == "bar" else plot.least)
 
     def x(value: float) -> str:
         return f"{100 * scale.share(value):.1f}%"
@@ -193,7 +201,8 @@ def reliability(bins: Sequence[Row], bands: Sequence[tuple[float, float]], curve
     for row, (low, high) in zip(bins, bands, strict=True):
         tip = (
             f"{words.counted(row['n'], 'forecast')} averaging {words.percent(row['mean_p'], 0)}: "
-            f"{words.percent(row['yes_rate'], 0)} happened. Right prices would give {100 * low:.0f} to {100 * high:.0f}%."
+            f"{words.percent(row['yes_rate'], 0)} happened. "
+            f"Right prices would give {100 * low:.0f} to {100 * high:.0f}%."
         )
         parts.append(shape("plain", x(row["mean_p"]), y(row["yes_rate"]), tip))
     if all(width * (row["bin_hi"] - row["bin_lo"]) >= 5.5 * len(_compact(row["n"])) + 1 for row in bins):

@@ -76,7 +76,7 @@ def _row(row: PlotRow, strip: str) -> str:
 
 
 def plot(block: Plot, is_small: bool = False) -> str:
-    scale, ticks, strips = drawing.strips(block, steps=3 if is_small else 5)
+    scale, ticks, strips = drawing.strips(block)
     is_bars = block.rows[0].mark == "bar"
 
     def rows(start: int, stop: int | None) -> str:

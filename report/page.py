@@ -76,7 +76,8 @@ def _views(audit: Audit) -> dict[View, dict[str, str]]:
         drawn[view] = _view(audit, view)
         used += sum(len(html.encode()) for html in drawn[view].values())
     horizons = latest_first(audit.horizons)[::-1]
-    order = sorted(drawn, key=lambda view: (audit.study.price.index(view.price_rule), horizons.index(view.horizon)))
+    rules: list[str] = [*audit.study.price]
+    order = sorted(drawn, key=lambda view: (rules.index(view.price_rule), horizons.index(view.horizon)))
     return {view: drawn[view] for view in order}
 
 
@@ -122,7 +123,8 @@ def _controls(audit: Audit, views: list[View]) -> str:
         for name in audit.places
     )
     every = '<button id="everyone" type="button">All or none</button>' * audit.is_field
-    html += f'<details id="cast"{" hidden" * (len(audit.places) < 2)}><summary>Forecasters</summary><div>{every}{boxes}</div></details>'
+    html += f'<details id="cast"{" hidden" * (len(audit.places) < 2)}>'
+    html += f"<summary>Forecasters</summary><div>{every}{boxes}</div></details>"
     if len(horizons) < audit.scored["horizon"].n_unique():
         html += paragraph(f"{len(horizons)} of {len(audit.horizons):,} horizons can be chosen here.", "aside")
     return tag(
@@ -160,12 +162,10 @@ def _first_screen(audit: Audit, manifest: Manifest | None, board: str) -> str:
 def _footer(audit: Audit, manifest: Manifest | None) -> str:
     credits = " ".join(method.credits(audit))
     html = paragraph(credits and f"Data: {credits}")
-    if manifest:
-        software = ", ".join(f"{name} {version}" for name, version in manifest.software.items())
-        html += paragraph(
-            f"This is version {manifest.version}. The tables named here are in its results.duckdb. Made with {software}."
-        )
-    return tag("footer", html or paragraph("Made with oddsaudit."), "aside")
+    made = (
+        f"This is version {manifest.version}, and the tables named here are in its results.duckdb. " if manifest else ""
+    )
+    return tag("footer", html + paragraph(f"{made}Made with oddsaudit."), "aside")
 
 
 def _hash(source: str) -> str:

@@ -71,9 +71,9 @@ def interval(row: Row, name: str) -> str:
     return "no useful interval" if low <= least and high >= most else f"{figure(name, low)} to {figure(name, high)}"
 
 
-def likely_range(row: Row, name: str) -> str:
+def told_interval(row: Row, name: str) -> str:
     told = interval(row, name)
-    return "with too little data for a range" if told.startswith("no ") else f"95% range {told}"
+    return "with too little data for an interval" if told.startswith("no ") else f"95% interval {told}"
 
 
 def estimate(row: Row, name: str) -> str:

@@ -51,9 +51,9 @@ def test_2022_intervals(midterms):
 
 def test_2022_is_told_as_facts_of_that_election(midterms):
     assert not midterms.findings["is_claim"].any()
-    lean = one(midterms.findings, kind="side", forecaster="PredictIt")
+    lean = one(midterms.findings, kind="side")
     ranking = one(midterms.findings, kind="comparison", forecaster="FiveThirtyEight", rival="PredictIt")
-    assert lean["text"].startswith("In 2022, PredictIt priced the Democratic side 14.7 points too low")
+    assert "priced the Democratic side too low on average: PredictIt by 14.7 points" in lean["text"]
     assert ranking["text"].startswith("In 2022, FiveThirtyEight was more accurate than PredictIt")
     assert [ranking[name] for name in ("estimate", "lo", "hi")] == approx([-0.028071, -0.052422, -0.003663], abs=1e-6)
     assert [(row["verdict"], row["doubt"]) for row in (lean, ranking)] == [("in_doubt", "one_swing")] * 2

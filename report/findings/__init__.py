@@ -23,6 +23,7 @@ TELLERS = (
     leans.segments,
     accuracy.corrections,
     leans.alarms,
+    leans.overround,
 )
 
 

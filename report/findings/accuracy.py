@@ -8,6 +8,7 @@ from oddsaudit.report import words
 from oddsaudit.report.findings.telling import (
     LARGEST_FEW,
     MOST_OF_A_KIND,
+    STANDS_OUT,
     Finding,
     Telling,
     caveat,
@@ -17,6 +18,7 @@ from oddsaudit.report.findings.telling import (
 from oddsaudit.report.words import Row
 
 GAP = pl.col("brier_diff")
+SMALLEST_TOLD = 0.0005  # of the rival's error
 
 
 def _winner_first(rows: pl.DataFrame) -> pl.DataFrame:
@@ -38,17 +40,21 @@ def _winner_first(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _duel(telling: Telling, row: Row, rival: str) -> str:
-    who = words.named(row["forecaster"])
-    scores = [words.number(row[name]) for name in ("brier", "brier_rival")]
-    when = "" if row["horizon"] == telling.horizon else f", {words.when(row['horizon'])}"
-    shared = f"on the same {words.counted(row['n'], 'question')}{when}"
-    if scores[0] == scores[1] and row["verdict"] in ("not_detected", "too_few_events"):
-        return f"{period(row)}, {who} and {rival} were equally accurate {shared}, with a Brier score of {scores[0]}."
+    """It gives the gap and not the two scores, which on another set of questions would be other figures."""
+    who, less = words.named(row["forecaster"]), 1 - row["brier"] / (row["brier_rival"] or 1)
+    is_fixed = any(one.every_horizon and one.name == row.get("comparison") for one in telling.study.comparisons)
+    shared = f"on {words.counted(row['n'], 'shared question')}" + " priced at every horizon" * is_fixed
+    shared += "" if row["horizon"] == telling.horizon else f", {words.when(row['horizon'])}"
+    if (less < SMALLEST_TOLD or not row["brier_rival"]) and row["verdict"] in ("not_detected", "too_few_events"):
+        return f"{period(row)}, {who} and {rival} were equally accurate {shared}."
     opening = f"{who} is" if row["is_claim"] else f"{period(row)}, {who} was"
-    return (
-        f"{opening} more accurate than {rival}: {shared}, its Brier score (lower is better) was "
-        f"{scores[0]} against {scores[1]}{caveat(row)}"
-    )
+    size = words.percent(less, 0 if 0.02 <= less < 0.995 else 1 if less >= SMALLEST_TOLD else 3)
+    return f"{opening} more accurate than {rival}, with {size} less error {shared}{caveat(row)}"
+
+
+def _worth_telling(rows: pl.DataFrame) -> list[Row]:
+    """The gaps that stand out; if none does, the one with most behind it."""
+    return strongest(rows.filter(STANDS_OUT), GAP) or strongest(rows, GAP)[:1]
 
 
 def _between_forecasters(telling: Telling) -> pl.DataFrame:
@@ -80,10 +86,10 @@ def comparisons(telling: Telling) -> Iterator[Finding]:
     if (rows := _between_forecasters(telling)).is_empty():
         return
     rows = _winner_first(telling.with_claims(rows))
-    # In a field, the widest gaps that chance could explain would tell nothing.
+    # In a field, the widest gaps are mostly luck.
     if is_field and not telling.study.comparisons:
-        rows = rows.filter(verdict="better")
-    for row in strongest(rows, GAP):
+        rows = rows.filter("is_claim")
+    for row in _worth_telling(rows):
         yield telling.finding("comparison", _duel(telling, row, words.named(row["rival"])), row, "brier_diff")
 
 
@@ -94,8 +100,8 @@ def skill(telling: Telling) -> Iterator[Finding]:
     control = next(name for name in telling.study.controls if name in rows["control"])
     names = {"forecaster": "forecaster_a", "control": "forecaster_b", "brier": "brier_a", "brier_control": "brier_b"}
     rows = _winner_first(telling.with_claims(rows.filter(control=control)).rename(names))
-    for row in strongest(rows, GAP):
-        rival = ("the control " if row["rival"] == control else "") + words.named(row["rival"])
+    for row in _worth_telling(rows):
+        rival = ("the baseline " if row["rival"] == control else "") + words.named(row["rival"])
         yield telling.finding("skill", _duel(telling, row, rival), row, "brier_diff")
 
 
@@ -110,7 +116,7 @@ def corrections(telling: Telling) -> Iterator[Finding]:
             f"The prices of {who} can be improved: a correction" if row["is_claim"] else f"For {who}, a correction"
         )
         text = (
-            f"{opening} learned from earlier questions cut the Brier score of later ones from "
+            f"{opening} learned from earlier questions cut the error (Brier score) of later ones from "
             f"{words.number(row['brier_before'])} to {words.number(row['brier_after'])}{caveat(row)}"
         )
         yield telling.finding("correction", text, row, "brier_diff")

@@ -22,6 +22,7 @@ from oddsaudit.transforms.groups import BLANK
 
 BIAS = pl.col("bias_pp")
 SMALLEST_TOLD = 0.05  # points: anything less prints as 0.0
+NUMBERS = {2: "two", 3: "three", 4: "four"}
 NOTABLE_POINTS = 2  # pending outcomes that could move a bias this far are told beside it
 
 
@@ -31,34 +32,64 @@ def _lean(points: float) -> str:
     return f"{words.number(abs(points), 1)} points too {'high' if points > 0 else 'low'}"
 
 
+def _is_unsettled(row: Row) -> bool:
+    return bool(row["bias_max_pp"] - row["bias_min_pp"] >= NOTABLE_POINTS)
+
+
 def _priced(row: Row, what: str, where: str = "") -> str:
     who, size = words.named(row["forecaster"]), _lean(row["bias_pp"])
     opening = f"{who} prices" if row["is_claim"] else f"{period(row)}, {who} priced"
     told = f"{opening} {what} {size} on average{where}{likely(row, 'bias_pp', 1, -1 if row['bias_pp'] < 0 else 1)}"
     told += "." if abs(row["bias_pp"]) < SMALLEST_TOLD else caveat(row)
-    if row["bias_max_pp"] - row["bias_min_pp"] < NOTABLE_POINTS:
+    if not _is_unsettled(row):
         return told
     ends = f"from {_lean(row['bias_min_pp'])} to {_lean(row['bias_max_pp'])}"
     return f"{told} The {words.counted(row['pending'], 'pending question')} could leave it anywhere {ends}."
 
 
+def _told(telling: Telling, kind: str, rows: list[Row]) -> Iterator[Finding]:
+    """Facts of the sample that would differ only in the name and the figure are one sentence."""
+    alike: dict[object, list[Row]] = {}
+    for place, row in enumerate(rows):
+        stands_alone = row["is_claim"] or abs(row["bias_pp"]) < SMALLEST_TOLD or _is_unsettled(row)
+        shape = (period(row), caveat(row), row["verdict"], row.get("segment"), row["bias_pp"] > 0)
+        alike.setdefault(place if stands_alone else shape, []).append(row)
+    for first, *others in alike.values():
+        priced = f"the {first['segment']} side" if kind == "side" else "YES"
+        if not others:
+            yield telling.finding(kind, _priced(first, priced), first, "bias_pp")
+            continue
+        every = sorted([first, *others], key=lambda row: -abs(row["bias_pp"]))
+        sizes = [f"{words.named(row['forecaster'])} by {words.number(abs(row['bias_pp']), 1)}" for row in every]
+        sizes[0] += " points"
+        whole = len(every) == len(telling.headline)
+        who = "both" if whole and len(every) == 2 else f"{'all ' * whole}{NUMBERS[len(every)]}"
+        text = (
+            f"{period(first)}, {who} forecasters priced {priced} too {'high' if first['bias_pp'] > 0 else 'low'} on "
+            f"average: {', '.join(sizes[:-1])} and {sizes[-1]}{caveat(first)}"
+        )
+        shared = {key: first[key] for key in ("split", "segment", "verdict", "doubt") if key in first}
+        yield telling.finding(kind, text, shared) | {"figure": "bias_pp"}
+
+
 def overall(telling: Telling) -> Iterator[Finding]:
-    rows = telling.with_claims(telling.headline)
-    covering, rows = rows.filter(verdict="overround"), rows.filter(pl.col("verdict") != "overround")
+    rows = telling.with_claims(telling.headline).filter(pl.col("verdict") != "overround")
     if "bias_across_cycles" in telling.figures:  # there, too few cycles is told with the cycles
         rows = rows.filter((pl.col("verdict") != "too_few_events") | telling.leading("bias_across_cycles").is_empty())
     is_field = len(rows) > MOST_OF_A_KIND
-    for row in strongest(rows.filter(STANDS_OUT) if is_field else rows, BIAS):
-        yield telling.finding("bias", _priced(row, "YES"), row, "bias_pp")
+    yield from _told(telling, "bias", strongest(rows.filter(STANDS_OUT) if is_field else rows, BIAS))
     if is_field:
         claims = int(rows["is_claim"].sum())
         shown = f"{claims:,}" if claims else "none"
-        text = f"A bias that goes beyond this sample is shown for {shown} of the {len(rows):,} forecasters."
+        text = f"A lean that goes beyond this sample is shown for {shown} of the {len(rows):,} forecasters."
         yield telling.finding("bias", text)
-    if len(covering):
+
+
+def overround(telling: Telling) -> Iterator[Finding]:
+    if len(covering := telling.headline.filter(verdict="overround")):
         text = (
-            f"For {words.listed(covering['forecaster'].to_list())}, the questions cover every answer, so overall bias "
-            "shows only how far the prices add up to more than 100%."
+            f"For {words.listed(covering['forecaster'].to_list())}, the questions cover every answer, so a lean over "
+            "all of them shows only how far the prices add up to more than 100% (the overround)."
         )
         yield telling.finding("bias", text, {"verdict": "overround"})
 
@@ -69,24 +100,39 @@ def _main_sides(rows: pl.DataFrame, side: str, size: str) -> pl.DataFrame:
     return rows.unique("forecaster", keep="first", maintain_order=True)
 
 
+def _changes_of_side(row: Row) -> int:
+    signs = [cycle["bias_pp"] > 0 for cycle in row["in_turn"] if abs(cycle["bias_pp"]) >= SMALLEST_TOLD]
+    return sum(before != after for before, after in pairwise(signs))
+
+
 def across_cycles(telling: Telling) -> Iterator[Finding]:
+    """Cycle by cycle for the forecaster that has most of them, and the others in a word."""
     if (rows := telling.leading("bias_across_cycles")).is_empty():
         return
-    rows = _main_sides(rows, "side", "cycles").sort("cycles", descending=True, maintain_order=True)
-    for row in rows.head(MOST_OF_A_KIND).to_dicts():
-        signs = [cycle["bias_pp"] > 0 for cycle in row["in_turn"] if abs(cycle["bias_pp"]) >= SMALLEST_TOLD]
-        changes = sum(before != after for before, after in pairwise(signs))
-        course = "kept to one side" if not changes else "changed sides"
-        if changes > 1:
-            course += " every time" if changes == row["cycles"] - 1 else f" {changes} times"
-        turns = ", then ".join(f"{_lean(cycle['bias_pp'])} in {cycle['cycle']}" for cycle in row["in_turn"][-6:])
-        text = f"The lean of {words.named(row['forecaster'])} {course}: it priced the {row['side']} side {turns}."
-        yield telling.finding(
-            "cycles", text, {"forecaster": row["forecaster"], "split": "side", "segment": row["side"]}
-        )
-    if len(rows) and (most := rows["cycles"][0]) < FEWEST_EVENTS:
-        text = f"Each cycle is one swing, and no forecaster has more than {most}: too few to show a lasting lean."
-        yield telling.finding("cycles", text, {"verdict": "too_few_events"})
+    if (rows := _main_sides(rows, "side", "cycles")).is_empty():
+        return
+    row, *others = rows.sort("cycles", descending=True, maintain_order=True).to_dicts()
+    changes = _changes_of_side(row)
+    course = "kept to one side" if not changes else "changed sides"
+    if changes > 1:
+        course += " every time" if changes == row["cycles"] - 1 else f" {changes} times"
+    turns = ", then ".join(f"{_lean(cycle['bias_pp'])} in {cycle['cycle']}" for cycle in row["in_turn"][-6:])
+    text = f"The lean of {words.named(row['forecaster'])} {course}: it priced the {row['side']} side {turns}."
+    yield telling.finding("cycles", text, {"forecaster": row["forecaster"], "split": "side", "segment": row["side"]})
+
+    courses = {
+        course: [other["forecaster"] for other in others if bool(_changes_of_side(other)) == changed]
+        for course, changed in (("changed sides", True), ("kept to one side", False))
+    }
+    rest = ", and ".join(f"{course} for {words.listed(who)}" for course, who in courses.items() if who)
+    sentences = [f"The lean {rest}."] * bool(rest)
+    if is_few := row["cycles"] < FEWEST_EVENTS:
+        most = row["cycles"]
+        sentences += [
+            f"Each cycle is one swing, and no forecaster has more than {most}: too few to show a lasting lean."
+        ]
+    if sentences:
+        yield telling.finding("cycles", " ".join(sentences), {"verdict": "too_few_events" if is_few else None})
 
 
 def _told_by_side(telling: Telling) -> pl.DataFrame:
@@ -102,8 +148,7 @@ def _told_by_side(telling: Telling) -> pl.DataFrame:
 
 def sides(telling: Telling) -> Iterator[Finding]:
     if len(rows := _told_by_side(telling)):
-        for row in strongest(rows, BIAS):
-            yield telling.finding("side", _priced(row, f"the {row['segment']} side"), row, "bias_pp")
+        yield from _told(telling, "side", strongest(rows, BIAS))
 
 
 def segments(telling: Telling) -> Iterator[Finding]:
@@ -121,7 +166,8 @@ def segments(telling: Telling) -> Iterator[Finding]:
         )
     rows = rows.sort("is_claim", descending=True, maintain_order=True)
     for row in strongest(rows.unique(["series", "look"], keep="first", maintain_order=True), BIAS):
-        yield telling.finding("segment", _priced(row, "YES", f" for {words.segment(row)}"), row, "bias_pp")
+        what = (f"the {row['segment']} side", "") if row["split"] == "side" else ("YES", f" for {words.segment(row)}")
+        yield telling.finding("segment", _priced(row, *what), row, "bias_pp")
 
 
 def confidence(telling: Telling) -> Iterator[Finding]:

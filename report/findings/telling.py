@@ -20,7 +20,7 @@ CLAUSES = {
     "awaiting_outcomes": "but outcomes that are still pending could undo that",
     "look_ahead": "but these prices were chosen or made with hindsight",
     "no_events": "but nothing says which questions share one result",
-    "one_swing": "but that could be one swing that the questions shared",
+    "one_swing": "but one swing that moved many results at once could explain that",
     "price_rule": "but prices halfway between bid and ask do not show it",
     "many_looks": "but among so many figures, some stand out by chance",
 }
@@ -73,7 +73,12 @@ class Telling:
             return self.finding("sample", "No question has been scored yet.")
         rows, n = self.headline, int(self.headline["n"].sum())
         days = rows.select(pl.min("first_date"), pl.max("last_date")).to_dicts()
-        text = f"This covers {words.counted(n, 'forecast')} by {words.listed(rows['forecaster'].to_list())}"
+        who = (
+            words.listed(rows["forecaster"].to_list(), LARGEST_FEW)
+            if len(rows) <= LARGEST_FEW
+            else f"{len(rows):,} forecasters"
+        )
+        text = f"This covers {words.counted(n, 'forecast')} by {who}"
         if days[0]["first_date"]:
             text += f", on {words.dates(days)}"
         if self.horizon != "given":

@@ -136,7 +136,7 @@ def _own_scores(audit: Audit, view: View) -> Iterator[Block]:
     )
     parts = {row["forecaster"]: row for row in audit.rows("decomposition", view)}
     rows = [{**parts[row["forecaster"]], **row} for row in audit.rows("bias", view)]
-    columns: Columns = {"Questions": "n", "Error (95% range)": ranged("brier"), **PARTS, "Log loss": _log_loss}
+    columns: Columns = {"Questions": "n", "Error (95% interval)": ranged("brier"), **PARTS, "Log loss": _log_loss}
     yield tabulate(audit, rows, columns, "decomposition")
 
 

@@ -37,6 +37,8 @@ def reliability(audit: Audit, view: View) -> Iterator[Gallery]:
     caption = (
         "A square below the diagonal happened less often than forecast. Inside its grey bar, luck can explain that. "
     )
+    if audit.study.cluster != "event":
+        caption += f"Each {audit.study.cluster} counts as one result. "
     if panels:
         caption += left_out(len(paneled(audit)), len(audit.everyone), "calibration")
         yield Gallery("reliability", "What was forecast, and what happened", panels, LEGEND, caption)
@@ -59,7 +61,7 @@ def slopes(audit: Audit, view: View) -> Iterator[Plot]:
             "It is a logistic fit of outcomes on prices, which leaves out prices of 0% and 100%."
         )
         drawn = [plot_row(audit, row, "slope") for row in rows]
-        yield Plot("slope", "The calibration slope", drawn, ("too sure", "too timid"), caption, 1, OPEN_ROWS)
+        yield Plot("slope", "The calibration slope", drawn, ("too sure", "too timid"), caption, 1, OPEN_ROWS, 0)
 
 
 def _corrections(audit: Audit, view: View) -> Iterator[Block]:
@@ -70,7 +72,7 @@ def _corrections(audit: Audit, view: View) -> Iterator[Block]:
         "Later forecasts": "n",
         "Error before": lambda row: words.number(row["brier_before"]),
         "After": lambda row: words.number(row["brier_after"]),
-        "Change (95% range)": ranged("brier_diff"),
+        "Change (95% interval)": ranged("brier_diff"),
     }
     yield tabulate(audit, audit.rows("recalibration", view, "verdict != 'no_later_data'"), columns, "recalibration", 3)
 

@@ -15,7 +15,7 @@ ALERTS = {
     "out_of_date": "Some of the data is out of date.",
     "scope": "This version covers only part of the study.",
     "results_as_prices": "Some prices are not forecasts.",
-    "clustering": "The ranges are too narrow.",
+    "clustering": "The intervals are too narrow.",
 }
 TOPICS = {
     "exclusion": "Exclusions",
@@ -57,14 +57,14 @@ def _terms(audit: Audit) -> Items:
             "or before a cutoff, which the horizon sets: nothing known later can choose it.",
             "Error is the Brier score, the mean of (chance − outcome)², where yes is 1 and no is 0. The lean, or bias, "
             "is the mean of chance − outcome in percentage points: positive means that yes was priced too high.",
-            f"The questions of one {noun} are settled by one result. So a 95% range takes each {unit}, not each "
+            f"The questions of one {noun} are settled by one result. So a 95% interval takes each {unit}, not each "
             f"forecast, as one piece of evidence, and a verdict needs the worth of {FEWEST_EVENTS} of them.",
-            "“Could be chance” means that the range holds zero. It does not mean fair: the range shows how large a gap "
+            "“Could be chance” means that the interval holds zero. It does not mean fair: the interval shows how large a gap "
             "could have been missed. Two different verdicts do not show that two forecasters differ.",
             "“Could be one shared swing” means that the gap does not hold once questions decided at about one time "
             "count as one, as when all the polls of an election miss the same way.",
             "“Could be a fluke among many” means that it fails Holm’s correction, which asks for stronger evidence the "
-            "more figures are looked at. Verdicts are not corrected across horizons, and ranges not at all.",
+            "more figures are looked at. Verdicts are not corrected across horizons, and intervals not at all.",
             "A finding in bold is a claim about the forecaster beyond these questions, and passes a stricter test. The "
             "others say only what happened here. A gap is a diagnosis: not a cause, and not a profitable trade.",
             "The findings use the horizon and price at which most forecasters and cycles have forecasts; among equals, "
@@ -121,8 +121,8 @@ def _robustness(audit: Audit) -> Iterator[Block]:
         "Price": "price_rule",
         "Weights": "weighting",
         "Verdict on the lean": audit.reading,
-        "Lean (95% range)": ranged("bias_pp"),
-        "Error (95% range)": ranged("brier"),
+        "Lean (95% interval)": ranged("bias_pp"),
+        "Error (95% interval)": ranged("brier"),
     }
     yield tabulate(audit, rows, columns, "bias", 4)
 
@@ -195,6 +195,7 @@ def _inputs(manifest: Manifest) -> Iterator[Block]:
     yield Table(
         ["Source", "File", "Read on", "SHA-256"], files, 2, note=left_out(len(files), len(manifest.inputs), "manifest")
     )
+    yield f"Made with {', '.join(f'{name} {version}' for name, version in manifest.software.items())}."
 
 
 def credits(audit: Audit) -> list[str]:

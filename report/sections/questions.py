@@ -10,10 +10,11 @@ from oddsaudit.report.drawing import safe
 from oddsaudit.report.sections.losses import FATES
 from oddsaudit.report.sections.paths import Quotes, draw_paths
 from oddsaudit.report.words import Row
-from oddsaudit.schemas.horizons import latest_first
+from oddsaudit.schemas.horizons import GIVEN, latest_first
 from oddsaudit.warehouse.connections import fetch
 
-MOST_QUESTIONS, MOST_CELLS, LONGEST_TITLE, LONGEST_TEXT = 600, 16_000, 240, 500
+MOST_QUESTIONS, MOST_TELLING = 800, 300  # a study with more than the first shows the second
+MOST_CELLS, LONGEST_TITLE, LONGEST_TEXT = 16_000, 240, 500
 SMALL_LEDGER = 100_000  # rows: in a larger one, only the lead's are ranked
 MOST_PATH_HORIZONS = 24
 RESULTS = {"yes": "Yes", "no": "No", "void": "Cancelled", "partial": "Partly", "pending": "Awaited", None: "Disputed"}
@@ -40,7 +41,8 @@ def _choose(audit: Audit, most: int) -> tuple[pl.DataFrame, int]:
         GROUP BY ALL ORDER BY min(place), max(miss) DESC, namespace, question LIMIT {most}
         """,
     )
-    return ranked.drop("total").with_row_index("number"), ranked["total"][0] if len(ranked) else 0
+    total = ranked["total"][0] if len(ranked) else 0
+    return ranked.drop("total").head(total if total <= most else MOST_TELLING).with_row_index("number"), total
 
 
 def _top(column: str, step: int, most: int) -> str:
@@ -93,10 +95,8 @@ def _tables(audit: Audit, views: list[View], cells: pl.DataFrame) -> dict[int, s
         .group_by("number")
         .agg((pl.col("forecaster").replace_strict(heads) + pl.col("cell")).str.join("").alias("rows"))
     )
-    rule = (lambda view: f", {view.price_rule}") if len(audit.study.price) > 1 else (lambda view: "")
-    header = "".join(
-        f"<th>{safe(words.brief(view.horizon) if view.horizon != 'given' else 'Price')}{rule(view)}" for view in views
-    )
+    labels = [words.brief(view.horizon) + f", {view.price_rule}" * (len(audit.study.price) > 1) for view in views]
+    header = "".join(f"<th>{safe(label.replace(GIVEN, 'Price'))}" for label in labels)
     return {
         number: f'<div class="scroll"><table><thead><tr><td>{header}<tbody>{body}</table></div>'
         for number, body in rows.rows()
@@ -106,9 +106,9 @@ def _tables(audit: Audit, views: list[View], cells: pl.DataFrame) -> dict[int, s
 def _item(row: Row, table: str, path: str) -> str:
     title = words.shortened(row["title"] or row["event"] or row["question"], LONGEST_TITLE)
     side = words.shortened(row["side"] or "", 80)
-    title += f": {side}" if side and not title.endswith(side) else ""
+    title += f" – {side}" if side and not title.endswith(side) else ""
     when = row["cycle"] or (words.day(row["day"]) if row["day"] else "")
-    facts = " · ".join(words.shortened(fact, 60) for fact in (when, row["category"]) if fact)
+    facts = " · ".join(words.shortened(fact, 60) for fact in (when, row["category"]) if fact and fact not in title)
     texts = [
         f"{key.capitalize()}: {words.shortened(row[key], LONGEST_TEXT)}"
         for key in ("rules", "note", "reason")
@@ -151,7 +151,8 @@ def _items(audit: Audit, views: list[View], chosen: pl.DataFrame, quotes: Quotes
 def questions_html(audit: Audit, views: list[View], quotes: Quotes, room: int) -> str:
     """`views` are the columns of each question's table. It takes at most `room` bytes."""
     counts = audit.statuses.filter(horizon=audit.lead.horizon, price_rule=audit.lead.price_rule)
-    usual = min(len(audit.forecasters), counts["rows"].sum() / (counts["rows"].max() or 1)) or 1  # type: ignore[operator]
+    listed = counts.group_by("forecaster").agg(pl.sum("rows"))["rows"].to_numpy()
+    usual = max(1, min(len(audit.forecasters), listed.sum() / listed.max(initial=1)))  # forecasters to a question
     chosen, total = _choose(audit, min(MOST_QUESTIONS, int(MOST_CELLS / usual / len(views))))
     items = []
     for item in _items(audit, views, chosen, quotes) if total else ():

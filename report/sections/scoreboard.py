@@ -121,8 +121,12 @@ def _behind(audit: Audit, view: View, leader: str, name: str) -> str:
     """What the test of these two says. It is on all the questions that the two share."""
     for row in duels(audit, view):
         if (row["forecaster"], row["rival"]) == (leader, name):
-            return "clearly behind" if row["verdict"] == "better" else f"gap: {audit.reading(row)}"
-    return "" if name == leader else "gap not tested"
+            return (
+                "clearly behind the leader"
+                if row["verdict"] == "better"
+                else f"gap to the leader: {audit.reading(row)}"
+            )
+    return "" if name == leader else "gap to the leader: not tested"
 
 
 def board_plot(audit: Audit, view: View, name: str, boards: list[Board]) -> Plot:

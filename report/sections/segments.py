@@ -46,7 +46,7 @@ def _called(split: str) -> str:
 
 
 def _segment(row: Row) -> str:
-    return row["segment"].replace(" | ", ", ").replace(BLANK, "Not given")
+    return str(row["segment"]).replace(" | ", ", ").replace(BLANK, "Not given")
 
 
 def _plot(audit: Audit, rows: list[Row], figure: str, title: str, ends: tuple[str, str], table: str) -> Plot:
@@ -97,8 +97,8 @@ def bias_by_segment(audit: Audit, view: View) -> Iterator[Figure]:
 def segment_blocks(audit: Audit, view: View, told: str) -> Iterator[Block]:
     """`told` is the split that the section on leans has shown."""
     splits = {split: rows for split, rows in bias_rows(audit, view).items() if len(names(rows, "segment")) > 1}
-    for split, rows in [*splits.items()][:MOST_SPLITS]:
+    for place, (split, rows) in enumerate([*splits.items()][:MOST_SPLITS]):
         figures = [] if split == told else [_bias_figure(audit, rows)]
-        yield from folded(f"By {_called(split)}", figures)
+        yield from figures if not (place or told) else folded(f"By {_called(split)}", figures)
     if rest := [*splits][MOST_SPLITS:]:
         yield f"The table “bias_by_segment” also has the splits by {words.listed([*map(_called, rest)], 20)}."

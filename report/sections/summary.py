@@ -39,7 +39,7 @@ def _shared_figure(audit: Audit, finding: Row) -> list[PlotRow]:
         rows = [row for row in rows if row["segment"] == finding["segment"]]
     else:
         rows = audit.rows("bias", audit.lead) if finding["figure"] else []
-    told = [row for row in rows if row["forecaster"] in finding["text"]]
+    told = [row for row in rows if f"{words.named(row['forecaster'])} by " in finding["text"]]
     return [plot_row(audit, row, "bias_pp") for row in sorted(told, key=lambda row: -abs(row["bias_pp"]))[:MOST_ROWS]]
 
 
@@ -62,7 +62,10 @@ def findings_html(audit: Audit) -> str:
     items = [
         markup.tag(
             "li",
-            markup.paragraph(words.shortened(row["text"], LONGEST_FINDING), "claim" * row["is_claim"])
+            markup.paragraph(
+                words.shortened(row["text"], LONGEST_FINDING),
+                "claim" if row["is_claim"] else "aside" * (row["verdict"] == "overround"),
+            )
             + _picture(audit, row),
         )
         for row in findings
