@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeVar, cast
 
 import duckdb
+import polars as pl
 
 from oddsaudit.report import words
 from oddsaudit.report.lead import lead_of
@@ -64,7 +65,9 @@ class Audit:
         self.statuses = fetch(connection, f"FROM status_counts WHERE {self.is_own}")
         self.horizons: list[str] = self.statuses["horizon"].unique(maintain_order=True).to_list()
         self.scored = self.statuses.filter(status="scored")
-        self.everyone: list[str] = self.scored["forecaster"].unique(maintain_order=True).to_list()
+        self.has_pairs = not self.scored.is_empty()
+        self.priced = self.statuses.filter(pl.col("status").is_in(["scored", "pending", "not_due"]))
+        self.everyone: list[str] = self.priced["forecaster"].unique(maintain_order=True).to_list()
         self.is_field = len(self.everyone) > COLOURS
         self.findings = self.table("findings")
         self.notes = {topic: names(rows, "text") for topic, rows in grouped(self.table("notes"), "topic").items()}
@@ -96,7 +99,7 @@ class Audit:
         told = [self.focus, *(row[key] for row in self.findings for key in ("forecaster", "rival"))]
         declared = [name for one in self.study.comparisons for name in one.forecasters]
         best = names(self.table("leaderboard", self.at([self.lead]), tail=f"ORDER BY rank, 1 LIMIT {MOST_FORECASTERS}"))
-        busiest = self.scored.sort("rows", descending=True, maintain_order=True)["forecaster"]
+        busiest = self.priced.sort("rows", descending=True, maintain_order=True)["forecaster"]
         ranked = [*told, *declared, *best, *busiest.unique(maintain_order=True).head(MOST_FORECASTERS)]
         known = set(self.everyone)
         return [name for name in dict.fromkeys(ranked) if name in known][:MOST_FORECASTERS]

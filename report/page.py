@@ -151,7 +151,7 @@ def _header(audit: Audit, manifest: Manifest | None, title: str) -> str:
 def _first_screen(audit: Audit, manifest: Manifest | None, board: str) -> str:
     lost = " ".join(losses.heavy_losses(audit, manifest))
     told = tag("p", f"<strong>Not scored.</strong> {safe(lost)}", "lost") if lost else ""
-    if not audit.everyone:
+    if not audit.has_pairs:
         return told
     lead = f'<p id="elsewhere" class="aside" hidden>The findings stay with {safe(audit.scope(audit.lead).lower())}.</p>'
     return tag("div", tag("div", board) + told, "board") + tag(

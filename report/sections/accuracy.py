@@ -102,11 +102,14 @@ def explain_gap(better: Row, worse: Row) -> str:
     """On shared questions the difficulty is the same for both, so a gap in Brier is the sum of two other gaps."""
     sharper = better["discrimination"] - worse["discrimination"]
     truer = worse["miscalibration"] - better["miscalibration"]
-    separates, calibrated = "told what would happen from what would not", "gave chances that meant what they said"
+    separates, calibrated = (
+        "better told what would happen from what would not",
+        "more often gave chances that meant what they said",
+    )
     cause, rest, other = (
         (separates, truer, "calibration") if sharper >= truer else (calibrated, sharper, "discrimination")
     )
-    opening = f"{words.named(better['forecaster'])} led {words.named(worse['forecaster'])} because it better {cause}"
+    opening = f"{words.named(better['forecaster'])} led {words.named(worse['forecaster'])} because it {cause}"
     if round(rest, 4) < 0:
         return f"{opening}, which outweighed its worse {other}."
     if round(rest, 4) == 0:

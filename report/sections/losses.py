@@ -67,13 +67,13 @@ def heavy_losses(audit: Audit, manifest: Manifest | None) -> list[str]:
     listed = dict(counts.group_by("forecaster").agg(pl.sum("rows")).rows())
     for reason, count, who in _reasons(audit, audit.lead):
         theirs = sum(listed[name] for name in who)
-        if reason != "Scored" and (count >= MUCH * theirs or not audit.everyone):
+        if reason != "Scored" and (count >= MUCH * theirs or not audit.has_pairs):
             share = f"{count:,} of {theirs:,}" if count < theirs else f"All {count:,}" if count > 1 else "The one"
             whose = f" by {_whose(audit, who)}" if len(who) < len(listed) else ""
             cause = reason.removeprefix("Excluded: ").rstrip(".")
             cause = cause if reason.startswith("Excluded") else cause[0].lower() + cause[1:]
             told.append(f"{share} forecast{'s' * (theirs > 1)}{whose}: {cause}.")
-    if len(told) > MOST_TOLD + 1 and audit.everyone:
+    if len(told) > MOST_TOLD + 1 and audit.has_pairs:
         told[MOST_TOLD:] = ["Others are listed under “Left out”."]
     for source, rows in manifest.counts.items() if manifest else ():
         if rows.rejected and rows.rejected >= MUCH * (rows.rejected + rows.stored):

@@ -59,7 +59,7 @@ def _terms(audit: Audit) -> Items:
             "is the mean of chance − outcome in percentage points: positive means that yes was priced too high.",
             f"The questions of one {noun} are settled by one result. So a 95% interval takes each {unit}, not each "
             f"forecast, as one piece of evidence, and a verdict needs the worth of {FEWEST_EVENTS} of them.",
-            "“Could be chance” means that the interval holds zero. It does not mean fair: the interval shows how large a gap "
+            "“Could be chance” means that the interval holds zero. It does not mean fair: it shows how large a gap "
             "could have been missed. Two different verdicts do not show that two forecasters differ.",
             "“Could be one shared swing” means that the gap does not hold once questions decided at about one time "
             "count as one, as when all the polls of an election miss the same way.",
