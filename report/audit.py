@@ -21,6 +21,7 @@ from oddsaudit.warehouse.connections import fetch, literal
 MOST_FORECASTERS, MOST_CONTROLS, MOST_VIEWS = 50, 6, 12
 COLOURS = 10  # with more forecasters than colours, they are a field
 LONGEST_NAME = 60
+PRICED = ("scored", "pending", "not_due")  # the statuses of a price that counts, or will
 Read = TypeVar("Read")
 
 
@@ -66,7 +67,7 @@ class Audit:
         self.horizons: list[str] = self.statuses["horizon"].unique(maintain_order=True).to_list()
         self.scored = self.statuses.filter(status="scored")
         self.has_pairs = not self.scored.is_empty()
-        self.priced = self.statuses.filter(pl.col("status").is_in(["scored", "pending", "not_due"]))
+        self.priced = self.statuses.filter(pl.col("status").is_in(PRICED))
         self.everyone: list[str] = self.priced["forecaster"].unique(maintain_order=True).to_list()
         self.is_field = len(self.everyone) > COLOURS
         self.findings = self.table("findings")

@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from html import escape
 
 from oddsaudit.report import words
 from oddsaudit.report.blocks import Mark, Plot, PlotRow
@@ -12,7 +11,8 @@ from oddsaudit.report.words import Row
 
 PANEL_WIDTH, RELIABILITY_HEIGHT, TREND_HEIGHT = 300, 300, 190
 LEFT, RIGHT, TOP = 48, 290, 8
-NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&#34;"}
+UNSAFE = re.compile('[&<>"\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]')  # XML has no way to spell the others
 SHAPES = {
     "firm": '<circle r="4.5" class="firm"/>',
     "open": '<circle r="4" class="open"/>',
@@ -84,7 +84,7 @@ class Scale:
 
 def safe(content: str) -> str:
     """Text for an element or a quoted attribute, in HTML or SVG."""
-    return escape(NOT_XML.sub("", content), quote=False).replace('"', "&#34;")
+    return UNSAFE.sub(lambda found: ESCAPES.get(found[0], ""), content)
 
 
 def text(x: float | str, y: float, content: str, kind: str = "middle") -> str:

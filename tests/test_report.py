@@ -258,8 +258,9 @@ def test_any_study_fits_in_two_megabytes(awkward, lab, tmp_path):
         for table, count in copies.items()
     )
     sql += f"""
-        CREATE TABLE copied AS SELECT t.* {name} FROM ledger t, range(50) r(i);
-        CREATE OR REPLACE VIEW ledger AS FROM copied;
+        CREATE OR REPLACE TABLE stored.picks AS SELECT t.* REPLACE (series + 90 * i AS series) FROM stored.picks t, range(50) r(i);
+        CREATE OR REPLACE TABLE stored.series AS
+        SELECT t.* REPLACE (series + 90 * i AS series, i || repeat('<&', 99) AS forecaster) FROM stored.series t, range(50) r(i);
         CREATE OR REPLACE TABLE bias_by_segment AS
         SELECT t.* REPLACE (0 || repeat('<&', 99) AS forecaster, 's' || i % 8 AS split, i || repeat('<', 200) AS segment)
         FROM bias_by_segment t, range(10000) r(i) WHERE horizon IN ('1d', '90d') AND weighting = 'equal';
@@ -292,7 +293,7 @@ def test_changes_are_told_with_their_causes(midterms, tmp_path):
 
 
 def test_the_page_does_not_depend_on_the_order_of_the_ledger(midterms, tmp_path):
-    shuffle = "CREATE TABLE t AS FROM ledger ORDER BY hash(question, p); CREATE OR REPLACE VIEW ledger AS FROM t"
+    shuffle = "CREATE OR REPLACE TABLE stored.picks AS FROM stored.picks ORDER BY hash(question_id, p)"
     assert rendered_again(midterms, tmp_path, shuffle) == midterms.report.read_text(encoding="utf-8")
 
 

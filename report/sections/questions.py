@@ -5,17 +5,17 @@ from collections.abc import Iterator
 import polars as pl
 
 from oddsaudit.report import markup, words
-from oddsaudit.report.audit import Audit, View, among, spread
+from oddsaudit.report.audit import PRICED, Audit, View, among, spread
 from oddsaudit.report.drawing import safe
 from oddsaudit.report.sections.losses import FATES
 from oddsaudit.report.sections.paths import Quotes, draw_paths
 from oddsaudit.report.words import Row
 from oddsaudit.schemas.horizons import GIVEN, latest_first
+from oddsaudit.schemas.units import CERTAIN
 from oddsaudit.warehouse.connections import fetch
 
 MOST_QUESTIONS, MOST_TELLING = 800, 300  # a study with more than the first shows the second
 MOST_CELLS, LONGEST_TITLE, LONGEST_TEXT = 16_000, 240, 500
-SMALL_LEDGER = 100_000  # rows: in a larger one, only the lead's are ranked
 MOST_PATH_HORIZONS = 24
 RESULTS = {"yes": "Yes", "no": "No", "void": "Cancelled", "partial": "Partly", "pending": "Awaited", None: "Disputed"}
 SORTS = {"miss": "Biggest miss", "gap": "Most disagreement", "date": "Latest", "name": "Name"}
@@ -23,33 +23,32 @@ SORTS = {"miss": "Biggest miss", "gap": "Most disagreement", "date": "Latest", "
 
 def _choose(audit: Audit, most: int) -> tuple[pl.DataFrame, int]:
     """The questions to show, numbered from the most telling, and how many there are in all."""
-    is_lead = audit.at([audit.lead])
-    ranked = fetch(
+    [(total,)] = audit.connection.execute("SELECT count(*) FROM questions").fetchall()
+    most = min(most, total if total <= most else MOST_TELLING)
+    priced = fetch(
         audit.connection,
         f"""
-        WITH each AS MATERIALIZED (
-            SELECT namespace, question, count(*) AS rows, max(volume) AS volume,
-                max(round(abs(p - y), 9)) FILTER (status = 'scored' AND {is_lead}) AS miss,
-                round(max(p) FILTER ({is_lead}) - min(p) FILTER ({is_lead}), 9) AS gap
-            FROM ledger
-            WHERE {audit.is_own} AND {is_lead if audit.statuses["rows"].sum() > SMALL_LEDGER else "true"}
-            GROUP BY ALL
-        ), tops AS (
-            {" UNION ALL ".join(_top(*one, most) for one in (("miss", 1), ("gap", 2), ("volume", 2)))}
-        )
-        SELECT namespace, question, (SELECT count(*) FROM each) AS total FROM tops
-        GROUP BY ALL ORDER BY min(place), max(miss) DESC, namespace, question LIMIT {most}
+        SELECT question_id, max(abs(p - {CERTAIN} * CAST(y AS INTEGER))) AS miss, max(p) - min(p) AS gap, max(volume) AS volume
+        FROM stored.picks
+        WHERE series IN (SELECT series FROM stored.series WHERE {audit.is_own} AND {audit.at([audit.lead])})
+            AND status IN (SELECT id FROM stored.statuses WHERE {among("name", PRICED)})
+        GROUP BY question_id
         """,
     )
-    total = ranked["total"][0] if len(ranked) else 0
-    return ranked.drop("total").head(total if total <= most else MOST_TELLING).with_row_index("number"), total
-
-
-def _top(column: str, step: int, most: int) -> str:
-    order, known = f"ORDER BY {column} DESC, namespace, question", "true" if column == "miss" else f"{column} > 0"
-    return (
-        f"SELECT *, {step} * row_number() OVER ({order}) AS place FROM (FROM each WHERE {known} {order} LIMIT {most})"
-    )
+    # Misses come twice as often as either of the others. Any other question only fills what room is left.
+    tops = [
+        priced.filter(pl.col(name) > 0)
+        .top_k(most, by=[name, "question_id"], reverse=[False, True])
+        .sort(name, "question_id", descending=[True, False])
+        .select("question_id", place=step * pl.int_range(1, pl.len() + 1))
+        for name, step in (("miss", 1), ("gap", 2), ("volume", 2))
+    ]
+    rest = fetch(audit.connection, f"SELECT question_id FROM questions ORDER BY 1 LIMIT {most}")["question_id"]
+    ranked = pl.concat(tops).sort("place", maintain_order=True)["question_id"]
+    ids = list(dict.fromkeys([*ranked, *rest]))[:most]
+    named = f"SELECT question_id, namespace, question FROM questions WHERE question_id IN ({', '.join(map(str, ids))})"
+    number = pl.col("question_id").replace_strict(ids, range(len(ids)), return_dtype=pl.UInt32)
+    return fetch(audit.connection, named).select("namespace", "question", number=number), total
 
 
 def _price(p: float) -> str:
@@ -62,7 +61,7 @@ def _cell(p: float | None, status: str | None, adjustment: str | None) -> str:
     if status is None:
         return f"<td>{words.NOTHING}"
     price = "" if p is None else safe(_price(p))
-    if status in ("scored", "pending", "not_due") and price:
+    if status in PRICED and price:
         return f"<td>{price}" + (f" <sup>{adjustment.replace('_', ' ')}</sup>" if adjustment else "")
     return f"<td>{price} <small>{FATES[status][0]}</small>"
 
@@ -130,16 +129,14 @@ def _items(audit: Audit, views: list[View], chosen: pl.DataFrame, quotes: Quotes
         if audit.statuses["forecaster"].n_unique() <= len(audit.places) + 5
         else among("forecaster", audit.forecasters)
     )
-    audit.connection.register("chosen", chosen)
     rows = fetch(
         audit.connection,
-        f"SELECT number, forecaster, horizon, price_rule, status, adjustment, cutoff, quoted_at, p, "
-        f"CAST(coalesce(scheduled, resolved_at) AS DATE) AS day, question, event, side, cycle, category, outcome, "
+        f"SELECT namespace, forecaster, horizon, price_rule, status, adjustment, cutoff, quoted_at, p, "
+        f"coalesce(scheduled_date, CAST(resolved_at AS DATE)) AS day, question, event, side, cycle, category, outcome, "
         f"left(title, {LONGEST_TITLE + 1}) AS title, left(rules, {LONGEST_TEXT + 1}) AS rules, "
         f"left(note, {LONGEST_TEXT + 1}) AS note, CASE WHEN status != 'excluded' THEN reason END AS reason "
-        f"FROM ledger JOIN chosen USING (namespace, question) WHERE {cast} AND {among('horizon', horizons)}",
-    )
-    audit.connection.unregister("chosen")
+        f"FROM ledger WHERE {among('question', chosen['question'])} AND {cast} AND {among('horizon', horizons)}",
+    ).join(chosen, on=["namespace", "question"])
     tables = _tables(audit, views, rows.select("number", "forecaster", *View._fields, "p", "status", "adjustment"))
     paths = draw_paths(audit, chosen, rows.filter(price_rule=audit.lead.price_rule), views, quotes)
     for row in (
@@ -155,7 +152,7 @@ def questions_html(audit: Audit, views: list[View], quotes: Quotes, room: int) -
     usual = max(1, min(len(audit.forecasters), listed.sum() / listed.max(initial=1)))  # forecasters to a question
     chosen, total = _choose(audit, min(MOST_QUESTIONS, int(MOST_CELLS / usual / len(views))))
     items = []
-    for item in _items(audit, views, chosen, quotes) if total else ():
+    for item in _items(audit, views, chosen, quotes):
         if (room := room - len(item.encode())) < 0:
             break
         items.append(item)
