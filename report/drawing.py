@@ -106,6 +106,8 @@ def key_of(rows: Sequence[PlotRow], scale: Scale) -> list[tuple[str, str]]:
     for row in rows:
         if row.low is not None and row.high is not None:
             used |= {"range", "runs right" if row.low < scale.ticks[0] or row.high > scale.ticks[-1] else ""}
+    if not used & {"firm", "open"}:  # with no verdicts to tell it from, a square needs no key
+        used.discard("plain")
     return [(symbol(name), meaning) for name, meaning in KEY.items() if name in used]
 
 

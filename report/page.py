@@ -45,6 +45,7 @@ SECTIONS = {
     "segments": ("Breakdowns", "Was it the same everywhere?"),
     "questions": ("Questions", "What did they say on each question?"),
     "monitor": ("Running check", "Is anyone leaning as results come in?"),
+    "sources": ("Sources", "Are the sources up to date?"),
     "left-out": ("Left out", "What was left out?"),
     "changes": ("Changes", "Since the last version"),
     "method": ("Method", "Method and audit trail"),
@@ -186,6 +187,7 @@ def render_report(
     sections["findings"] = _first_screen(audit, manifest, sections["findings"])
     sections["time"] = _over_time(audit, views)
     sections["monitor"] = markup.blocks(watching.monitor_blocks(audit))
+    sections["sources"] = markup.blocks(watching.health_blocks(audit))
     sections["changes"] = markup.blocks(change_blocks(audit, changes)) if changes else ""
     sections["method"] = markup.blocks(method.method_blocks(audit, manifest))
     style, script = asset("chart.css") + asset("report.css"), asset("report.js")

@@ -111,7 +111,7 @@ def test_2022_opens_with_what_was_studied_a_ranking_and_each_doubt(midterms):
         "All 80 forecasts by Election Betting Odds: Election Betting Odds is mostly derived from PredictIt",
         "In 2022, FiveThirtyEight was more accurate than PredictIt, with 29% less error on 80 shared questions",
         "all three forecasters priced the Democratic side too low on average: PredictIt by 14.7 points",
-        "one swing",
+        "one shared swing could explain that",
     )
     findings = words_of(midterms, "findings")
     assert all(text in findings for text in midterms.findings["text"][1:])
@@ -123,7 +123,7 @@ def test_2022_gives_every_reason_and_no_empty_section_or_setting(midterms):
     for rule in (*midterms.study.overrides, *midterms.study.exclusions):
         assert rule.reason in page
     assert midterms.study.sources[0].credit in page and "the outcome has no time" in page
-    assert says_in_order(words_of(midterms, "left-out"), "not a separate forecast. Election Betting Odds 80 25.0%")
+    assert says_in_order(words_of(midterms, "left-out"), "not a separate forecast. (Election Betting Odds) 80 25.0%")
     assert not re.search("corrected\\?|Running check|How fresh|price =|Since the last", page)
 
 
@@ -139,7 +139,7 @@ def test_on_11_november_nothing_is_claimed_that_pending_races_could_undo(lab, sh
     lab.write("study.toml", sheet_study(shared / "data/midterms_2022/2022-11-11/midterm_data.csv"))
     findings = words_of(lab.run(), "findings")
     # The races called first were the safe ones.
-    assert all("pending could undo" in sentence for sentence in re.findall(r"was too timid.*?\. ", findings))
+    assert all("pending could undo" in sentence for sentence in re.findall(r"(?:was|were) too timid.*?\. ", findings))
     bounds = re.search(
         r"PredictIt priced the Democratic .*? 8 pending .*? from (\S+) points too low to (\S+)", findings
     )
@@ -272,12 +272,15 @@ def test_any_study_fits_in_two_megabytes(awkward, lab, tmp_path):
 
 
 def test_stale_data_as_of_and_heavy_losses_head_the_page(demo, tmp_path):
-    sql = "INSERT INTO notes VALUES ('out_of_date', 'Kalshi did not answer.'), ('brand_new', 'Something else.')"
+    sql = "INSERT INTO notes VALUES ('out_of_date', 'Kalshi did not answer.'), ('brand_new', 'Something else.');"
+    sql += "UPDATE sources SET problem = 'It did not answer.', open_questions = 8, priced_share = 0.75"
     keys = {"as_of_given": True, "as_of": datetime(2024, 3, 1, 12, tzinfo=UTC)}
     page = rendered_again(demo, tmp_path, sql, counts={"Sheet": Counts(stored=60, rejected=40)}, **keys)
     header = page[page.index("<header>") : page.index("</header>")]
     assert "Kalshi did not answer." in header and "As of 1 March 2024, 12:00 UTC" in header
     assert "40 of 100 rows of the source Sheet could not be read." in words_of(page, "findings")
+    assert says_in_order(words_of(page, "sources"), "synthetic Out of date: It did not answer.", "8 75%")
+    assert says_in_order(words_of(page, "monitor"), "yes-biased Alarm: priced too high", "fair No alarm")
     assert "Brand new Something else." in words_of(page, "method")
 
 

@@ -43,7 +43,7 @@ def _duel(telling: Telling, row: Row, rival: str) -> str:
     """It gives the gap and not the two scores, which on another set of questions would be other figures."""
     who, less = words.named(row["forecaster"]), 1 - row["brier"] / (row["brier_rival"] or 1)
     is_fixed = any(one.every_horizon and one.name == row.get("comparison") for one in telling.study.comparisons)
-    shared = f"on {words.counted(row['n'], 'shared question')}" + " priced at every horizon" * is_fixed
+    shared = f"on {words.counted(row['n'], 'shared question')}" + " priced throughout" * is_fixed
     shared += "" if row["horizon"] == telling.horizon else f", {words.when(row['horizon'])}"
     if (less < SMALLEST_TOLD or not row["brier_rival"]) and row["verdict"] in ("not_detected", "too_few_events"):
         return f"{period(row)}, {who} and {rival} were equally accurate {shared}."

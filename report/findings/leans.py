@@ -22,7 +22,7 @@ from oddsaudit.transforms.groups import BLANK
 
 BIAS = pl.col("bias_pp")
 SMALLEST_TOLD = 0.05  # points: anything less prints as 0.0
-NUMBERS = {2: "two", 3: "three", 4: "four"}
+EVERY = {2: "both", 3: "all three", 4: "all four"}
 NOTABLE_POINTS = 2  # pending outcomes that could move a bias this far are told beside it
 
 
@@ -47,29 +47,36 @@ def _priced(row: Row, what: str, where: str = "") -> str:
     return f"{told} The {words.counted(row['pending'], 'pending question')} could leave it anywhere {ends}."
 
 
-def _told(telling: Telling, kind: str, rows: list[Row]) -> Iterator[Finding]:
-    """Facts of the sample that would differ only in the name and the figure are one sentence."""
+def _alike(rows: list[Row], figure: str) -> list[list[Row]]:
+    """Facts of the sample that would differ only in the name and the figure go together, the largest first."""
     alike: dict[object, list[Row]] = {}
     for place, row in enumerate(rows):
-        stands_alone = row["is_claim"] or abs(row["bias_pp"]) < SMALLEST_TOLD or _is_unsettled(row)
-        shape = (period(row), caveat(row), row["verdict"], row.get("segment"), row["bias_pp"] > 0)
+        is_bias = figure == "bias_pp"
+        stands_alone = row["is_claim"] or abs(row[figure]) < SMALLEST_TOLD or (is_bias and _is_unsettled(row))
+        shape = (period(row), caveat(row), row["verdict"], row.get("segment"), row[figure] > 0)
         alike.setdefault(place if stands_alone else shape, []).append(row)
-    for first, *others in alike.values():
-        priced = f"the {first['segment']} side" if kind == "side" else "YES"
-        if not others:
-            yield telling.finding(kind, _priced(first, priced), first, "bias_pp")
-            continue
-        every = sorted([first, *others], key=lambda row: -abs(row["bias_pp"]))
-        sizes = [f"{words.named(row['forecaster'])} by {words.number(abs(row['bias_pp']), 1)}" for row in every]
-        sizes[0] += " points"
-        whole = len(every) == len(telling.headline)
-        who = "both" if whole and len(every) == 2 else f"{'all ' * whole}{NUMBERS[len(every)]}"
-        text = (
-            f"{period(first)}, {who} forecasters priced {priced} too {'high' if first['bias_pp'] > 0 else 'low'} on "
-            f"average: {', '.join(sizes[:-1])} and {sizes[-1]}{caveat(first)}"
-        )
-        shared = {key: first[key] for key in ("split", "segment", "verdict", "doubt") if key in first}
-        yield telling.finding(kind, text, shared) | {"figure": "bias_pp"}
+    return [sorted(some, key=lambda row: -abs(row[figure])) for some in alike.values()]
+
+
+def _together(telling: Telling, kind: str, rows: list[Row], figure: str, deed: str) -> Finding:
+    """One sentence for several forecasters. It has no `forecaster` and no `estimate`."""
+    sizes = [f"{words.named(row['forecaster'])} by {words.number(abs(row[figure]), 1)}" for row in rows]
+    sizes[0] += " points"
+    who, first = EVERY[len(rows)] if len(rows) == len(telling.headline) else "some", rows[0]
+    text = f"{period(first)}, {who} forecasters {deed}: {', '.join(sizes[:-1])} and {sizes[-1]}{caveat(first)}"
+    shared = {key: first[key] for key in ("split", "segment", "verdict", "doubt") if key in first}
+    return telling.finding(kind, text, shared) | {"figure": figure}
+
+
+def _told(telling: Telling, kind: str, rows: list[Row]) -> Iterator[Finding]:
+    for alike in _alike(rows, "bias_pp"):
+        first = alike[0]
+        what = f"the {first['segment']} side" if kind == "side" else "YES"
+        if len(alike) == 1:
+            yield telling.finding(kind, _priced(first, what), first, "bias_pp")
+        else:
+            deed = f"priced {what} too {'high' if first['bias_pp'] > 0 else 'low'} on average"
+            yield _together(telling, kind, alike, "bias_pp", deed)
 
 
 def overall(telling: Telling) -> Iterator[Finding]:
@@ -175,8 +182,12 @@ def confidence(telling: Telling) -> Iterator[Finding]:
     own = {name: f"overconfidence_{name}" for name in ("verdict", "doubt", "is_firm")}
     rows = telling.with_claims(telling.headline.with_columns(**own))
     told = strongest(rows.filter(STANDS_OUT), pl.col("overconfidence_pp"))
-    for row in told:
+    for row, *others in _alike(told, "overconfidence_pp"):
         sign = -1 if row["overconfidence_pp"] < 0 else 1
+        if others:
+            deed = "were overconfident, and overrated" if sign > 0 else "were too timid, and underrated"
+            yield _together(telling, "overconfidence", [row, *others], "overconfidence_pp", f"{deed} their favourites")
+            continue
         evidence = (
             f"its favourites {'win' if row['is_claim'] else 'won'} {words.number(sign * row['overconfidence_pp'], 1)} "
             f"points {'less' if sign > 0 else 'more'} often than priced{likely(row, 'overconfidence_pp', 1, sign)}"

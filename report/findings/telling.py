@@ -20,7 +20,7 @@ CLAUSES = {
     "awaiting_outcomes": "but outcomes that are still pending could undo that",
     "look_ahead": "but these prices were chosen or made with hindsight",
     "no_events": "but nothing says which questions share one result",
-    "one_swing": "but one swing that moved many results at once could explain that",
+    "one_swing": "but one shared swing could explain that",
     "price_rule": "but prices halfway between bid and ask do not show it",
     "many_looks": "but among so many figures, some stand out by chance",
 }

@@ -66,7 +66,7 @@ def duel_row(audit: Audit, row: Row, group: str = "") -> PlotRow:
         drawn,
         who=audit.who(row["forecaster"], row["rival"]),
         tip=f"{words.number(row['brier'])} against {words.number(row['brier_rival'])}: a lead of {drawn.tip}",
-        remark=f"{drawn.remark} · {', '.join(filter(None, [audit.sample(row), words.years(row)]))}",
+        remark=f"{drawn.remark} · {', '.join(filter(None, [words.counted(row['n'], 'question'), words.years(row)]))}",
     )
 
 

@@ -87,14 +87,13 @@ def loss_blocks(audit: Audit, view: View) -> Iterator[Block]:
     if not (lost := sum(count for reason, count, _ in reasons if reason != "Scored")):
         return
     listed = sum(count for _, count, _ in reasons)
+    everyone = _counts(audit, view)["forecaster"].n_unique()
     rows = [
-        [reason, _whose(audit, who), f"{count:,}", words.percent(count / listed)]
+        [reason + f" ({_whose(audit, who)})" * (len(who) < everyone), f"{count:,}", words.percent(count / listed)]
         for reason, count, who in reasons[:MOST_REASONS]
     ]
-    yield f"{audit.scope(view)}: {lost:,} of {words.counted(listed, 'forecast')} could not be scored."
-    yield Table(
-        ["What became of it", "Whose", "Forecasts", "Share"], rows, 2, note=left_out(len(rows), len(reasons), "ledger")
-    )
+    yield f"{audit.scope(view)}: {lost:,} of {words.counted(listed, 'forecast')} were not scored."
+    yield Table(["What became of it", "Forecasts", "Share"], rows, note=left_out(len(rows), len(reasons), "ledger"))
     if waiting := [row for row in audit.rows("bias", view) if row["pending"]]:
         bounds = {
             "Awaited": lambda row: f"{row['pending']:,}",

@@ -53,7 +53,7 @@ def _on_fixed_questions(audit: Audit, view: View) -> Iterator[Gallery]:
     drawn = dict.fromkeys(who for _, lines in sets.values() for who in lines)
     legend = [(drawing.symbol("line", audit.colour(who)), audit.label(who)) for who in drawn]
     title = "Error on the same questions, as the result neared"
-    yield Gallery("brier on fixed questions", title, panels, legend + drawing.key_of(points, scale)[1:])
+    yield Gallery("brier on fixed questions", title, panels, legend + drawing.key_of(points, scale))
 
 
 def _on_all_questions(audit: Audit, view: View) -> Iterator[Gallery]:
@@ -70,7 +70,7 @@ def _on_all_questions(audit: Audit, view: View) -> Iterator[Gallery]:
     ]
     caption = "The points are not joined: each horizon has its own questions, and a change can come from that alone. "
     caption += left_out(MOST_POINTS, len(audit.horizons), "bias") or left_out(MOST_PANELS, len(audit.everyone), "bias")
-    legend = [entry for entry in drawing.key_of(points, scale) if entry[1] != drawing.KEY["plain"]]
+    legend = drawing.key_of(points, scale)
     yield Gallery("brier across horizons", "Error on all that each had priced by then", panels, legend, caption)
 
 

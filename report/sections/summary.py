@@ -8,7 +8,8 @@ from oddsaudit.report.blocks import Plot, PlotRow, plot_row
 from oddsaudit.report.sections import leans, segments
 from oddsaudit.report.words import Row
 
-LONGEST_FINDING, OPEN_FINDINGS, MOST_ROWS = 900, 6, 6
+LONGEST_FINDING, OPEN_FINDINGS, MOST_ROWS = 900, 5, 6
+SWING = "A swing is one surprise that moves many results at once, as when all the polls miss the same way."
 ENDS = {
     "bias_pp": ("too low", "too high"),
     "overconfidence_pp": ("too timid", "too sure"),
@@ -39,8 +40,10 @@ def _shared_figure(audit: Audit, finding: Row) -> list[PlotRow]:
         rows = [row for row in rows if row["segment"] == finding["segment"]]
     else:
         rows = audit.rows("bias", audit.lead) if finding["figure"] else []
+    figure = finding["figure"]
     told = [row for row in rows if f"{words.named(row['forecaster'])} by " in finding["text"]]
-    return [plot_row(audit, row, "bias_pp") for row in sorted(told, key=lambda row: -abs(row["bias_pp"]))[:MOST_ROWS]]
+    verdict = "overconfidence_verdict" if figure == "overconfidence_pp" else "verdict"
+    return [plot_row(audit, row, figure, verdict=verdict) for row in sorted(told, key=lambda row: -abs(row[figure]))]
 
 
 def _picture(audit: Audit, finding: Row) -> str:
@@ -49,7 +52,7 @@ def _picture(audit: Audit, finding: Row) -> str:
     if finding["estimate"] is not None:
         plot = _own_figure(audit, finding)
     elif rows := _shared_figure(audit, finding):
-        plot = Plot("", "", rows, ENDS["bias_pp"])
+        plot = Plot("", "", rows, ENDS[finding["figure"] or "bias_pp"])
     else:
         return ""
     # The sentence stays whoever is switched off, and so does its picture.
@@ -73,4 +76,5 @@ def findings_html(audit: Audit) -> str:
     shown = max(OPEN_FINDINGS, sum(row["is_claim"] for row in findings))
     shown += len(items) == shown + 1
     first, rest = (markup.tag("ul", "".join(some), "findings") for some in (items[:shown], items[shown:]))
+    first += markup.paragraph(SWING * any("swing" in row["text"] for row in findings[:shown]), "aside")
     return first + (markup.fold(f"{len(items) - shown} more findings", rest) if items[shown:] else "")

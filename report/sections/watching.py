@@ -1,10 +1,10 @@
-"""What a study that runs every night watches: the running check on each forecaster."""
+"""What a study that runs every night watches: the running check on each forecaster, and each source's health."""
 
 from collections.abc import Iterator
 
 from oddsaudit.report import words
 from oddsaudit.report.audit import Audit
-from oddsaudit.report.blocks import Block, Columns, tabulate
+from oddsaudit.report.blocks import MOST_TABLE_ROWS, Block, Columns, Table, left_out, tabulate
 from oddsaudit.report.words import Row
 from oddsaudit.schemas.verdicts import ALARM_WEALTH, FEWEST_EVENTS
 
@@ -29,3 +29,22 @@ def monitor_blocks(audit: Audit) -> Iterator[Block]:
             "Results awaited": "pending",
         }
         yield tabulate(audit, sorted(rows, key=lambda row: not row["alarm"]), columns, "monitor", 2)
+
+
+def health_blocks(audit: Audit) -> Iterator[Block]:
+    """A finished study has no health to report."""
+    sources = audit.table("sources")
+    if any(row["problem"] or row["open_questions"] for row in sources):
+        rows = [
+            [
+                words.shortened(row["source"], 80),
+                f"Out of date: {words.shortened(row['problem'], 300)}" if row["problem"] else "Sound",
+                words.day(row["newest_quote"]) if row["newest_quote"] else words.NOTHING,
+                words.number(row["rows_added"], 0, signed=True),
+                f"{row['open_questions']:,}",
+                words.percent(row["priced_share"], 0),
+            ]
+            for row in sorted(sources, key=lambda row: not row["problem"])[:MOST_TABLE_ROWS]
+        ]
+        header = ["Source", "State", "Newest price", "Rows since the run before", "Open questions", "With a price"]
+        yield Table(header, rows, 2, note=left_out(len(rows), len(sources), "sources"))
