@@ -99,7 +99,11 @@ class Audit:
             return self.everyone
         told = [self.focus, *(row[key] for row in self.findings for key in ("forecaster", "rival"))]
         declared = [name for one in self.study.comparisons for name in one.forecasters]
-        best = names(self.table("leaderboard", self.at([self.lead]), tail=f"ORDER BY rank, 1 LIMIT {MOST_FORECASTERS}"))
+        best = names(
+            self.table(
+                "leaderboard", self.at([self.lead]), tail=f"ORDER BY league, rank, forecaster LIMIT {MOST_FORECASTERS}"
+            )
+        )
         busiest = self.priced.sort("rows", descending=True, maintain_order=True)["forecaster"]
         ranked = [*told, *declared, *best, *busiest.unique(maintain_order=True).head(MOST_FORECASTERS)]
         known = set(self.everyone)

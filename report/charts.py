@@ -16,18 +16,24 @@ from oddsaudit.schemas.study import Study
 
 CHARTS: dict[str, Callable[[Audit, View], Iterable[Figure]]] = {
     "scoreboard": scoreboard.scoreboard,
+    "leaderboard": scoreboard.leaderboard,
+    "cycles": scoreboard.by_cycle,
     "comparisons": accuracy.head_to_head,
     "skill": accuracy.against_controls,
     "horizons": over_time.accuracy_over_time,
+    "average_brier": over_time.averages,
     "bias": leans.overall,
     "sides": leans.by_side,
     "overconfidence": calibration.overconfidence,
     "reliability": calibration.reliability,
     "slope": calibration.slopes,
+    "returns": calibration.returns,
     "segments": segments.bias_by_segment,
+    "slope_by_segment": segments.slopes_by_segment,
+    "comparisons_by_segment": segments.comparisons_by_segment,
 }
 CHART_NAMES = tuple(CHARTS)
-ACROSS_HORIZONS = ("horizons",)
+ACROSS_HORIZONS = ("horizons", "average_brier")
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from oddsaudit.report import words
-from oddsaudit.report.blocks import Mark, Plot, PlotRow
+from oddsaudit.report.blocks import Mark, Panel, Plot, PlotRow
 from oddsaudit.report.words import Row
 
 PANEL_WIDTH, RELIABILITY_HEIGHT, TREND_HEIGHT = 300, 300, 190
@@ -167,11 +167,21 @@ def trend(lines: Sequence[Sequence[PlotRow]], labels: Sequence[str], scale: Scal
                 spans += f"M{x} {y(row.low)}V{y(row.high)}"
                 marks += shape("runs down", x, bottom) * (row.low < scale.ticks[0])
                 marks += shape("runs up", x, TOP) * (row.high > scale.ticks[-1])
-            marks += shape(_shape_of(row), x, y(row.estimate), f"{row.group}{row.label}: {row.tip}")
+            marks += shape(
+                _shape_of(row),
+                x,
+                y(row.estimate),
+                f"{row.group}{row.label}: {row.tip}. {row.remark.capitalize()}".rstrip(),
+            )
         path = "L".join(f"{x} {y(row.estimate)}" for x, row in zip(xs, rows, strict=True))
         drawn = f'<path d="M{path}" class="line"/>' * joined + f'<path d="{spans}" class="span thin"/>' + marks
         parts.append(f'<g class="{rows[0].colour}" data-who="{rows[0].who}">{drawn}</g>')
     return "".join(parts)
+
+
+def trend_panel(title: str, rows: Sequence[PlotRow], labels: Sequence[str], scale: Scale, up: str) -> Panel:
+    """One forecaster's estimates, not joined."""
+    return Panel(title, "", trend([rows], labels, scale, up, joined=False), TREND_HEIGHT, rows[0].who)
 
 
 def _compact(count: int) -> str:

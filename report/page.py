@@ -56,9 +56,16 @@ def _view(audit: Audit, view: View) -> dict[str, str]:
     """The HTML of the sections that follow the reader's choice of horizon and price rule."""
     board, sides = list(scoreboard.scoreboard(audit, view)), leans.side_rows(audit, view)
     cycles = [plot for plot in scoreboard.by_cycle(audit, view) if not board or plot.rows != board[0].rows]
+    is_split = bool(board) and not audit.is_field and len({row.group for row in board[0].rows}) > 1
     sections: dict[str, Iterable[Block]] = {
         "findings": board,
-        "accuracy": [*accuracy.accuracy_blocks(audit, view), *folded("The scores in each cycle", cycles)],
+        "accuracy": [
+            *accuracy.accuracy_blocks(audit, view, [*segments.comparisons(audit, view, "cycle")]),
+            *folded("The scores in each cycle", cycles),
+            *folded(
+                "One ranking across different questions", [*scoreboard.leaderboard(audit, view)] if is_split else []
+            ),
+        ],
         "lean": leans.lean_blocks(audit, view),
         "calibration": calibration.calibration_blocks(audit, view),
         "segments": segments.segment_blocks(audit, view, told=sides[0]["split"] if sides else ""),

@@ -56,10 +56,7 @@ def _errors(audit: Audit, view: View) -> Errors:
                 errors.setdefault(View(row["horizon"], row["price_rule"]), {})[row["forecaster"]] = by_id[ids]
         return errors
 
-    # Prices that were really results are ranked against nobody.
-    bias = audit.rows("bias", view, controls=True) if "results_as_prices" in audit.notes else []
-    knew = {row["forecaster"] for row in bias if row["doubt"] == "look_ahead"}
-    return {name: own for name, own in audit.once("errors", read).get(view, {}).items() if name not in knew}
+    return audit.once("errors", read).get(view, {})
 
 
 def _boards(audit: Audit, errors: Errors, within: NDArray[np.bool_] | bool = True, cycle: str = "") -> Iterator[Board]:
@@ -95,13 +92,16 @@ def _compared_boards(audit: Audit, view: View) -> Iterator[Board]:
             placed |= scores.keys()
             yield Board.of(scores, audit.sample(rows[0]))
     for row in audit.rows("bias", view):
-        if row["forecaster"] not in placed and row["doubt"] != "look_ahead":
+        if row["forecaster"] not in placed and "results_as_prices" not in audit.notes:
             yield Board({row["forecaster"]: row["brier"]}, audit.sample(row))
 
 
 def _goes_by_comparisons(audit: Audit) -> bool:
-    """Only they line up questions that are matched across venues. The first release stored no narrow tables."""
-    return "matches" in audit.notes or "questions" not in audit.tables
+    """Only they line up questions matched across venues, and leave out prices that were really results.
+
+    The first release stored no narrow tables.
+    """
+    return "matches" in audit.notes or "results_as_prices" in audit.notes or "questions" not in audit.tables
 
 
 def cycle_boards(audit: Audit, view: View) -> list[Board]:

@@ -48,17 +48,23 @@ def percent(share: float | None, places: int = 1) -> str:
     return NOTHING if share is None else number(100 * share, places) + "%"
 
 
+def end_columns(name: str) -> tuple[str, str]:
+    stem = name.removesuffix("_pp").removesuffix("_pct")
+    return f"{stem}_lo{name[len(stem) :]}", f"{stem}_hi{name[len(stem) :]}"
+
+
 def ends(row: Row, name: str) -> tuple[float | None, float | None]:
     """The interval of a column such as `bias_pp` or `brier`."""
-    stem, unit = (name[:-3], "_pp") if name.endswith("_pp") else (name, "")
-    low, high = row[f"{stem}_lo{unit}"], row[f"{stem}_hi{unit}"]
-    return low, high
+    low, high = end_columns(name)
+    return row[low], row[high]
 
 
 def figure(name: str, value: float | None) -> str:
     """A value with the places and sign that suit its column."""
     if name.endswith("_pp"):
         return points(value)
+    if name.endswith("_pct"):
+        return f"{points(value)}%"
     places = 2 if name in ("slope", "intercept") else 4
     return number(value, places, signed=name in ("brier_diff", "intercept"))
 

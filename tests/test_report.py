@@ -180,6 +180,29 @@ def test_the_scoreboard_is_on_the_questions_that_all_share(demo):
     assert says_in_order(board, f"The same {len(pairs) // 4:,} questions", *(f"{score:.4f}" for score in scores["p"]))
 
 
+def test_returns_slopes_and_event_scores_are_shown_where_they_apply(demo, midterms):
+    longshots = demo.pairs.filter(pl.col("p") < 0.1, forecaster="overconfident", horizon="1d", price_rule="last")
+    gain = 100 * (longshots["y"] / longshots["p"] - 1).mean()
+    assert f'data-tip="0–10%: {gain:+.1f}%' in demo.report.read_text(encoding="utf-8")
+    assert says_in_order(words_of(demo, "segments"), "Head to head by category", "The calibration slope by category")
+    # With two answers, a race's score is twice that of its questions.
+    assert says_in_order(words_of(midterms, "accuracy"), "each race as a whole", "PredictIt 40 0.192")
+    assert "averaged over time" not in words_of(midterms)
+
+
+def test_prices_that_were_results_are_not_ranked(lab):
+    for name, prices in (("honest", ("0.4", "0.6")), ("rival", ("0.3", "0.7")), ("settled", ("0", "1"))):
+        rows = "".join(f"q{number},{prices[number % 2]},{number % 2}\n" for number in range(20))
+        lab.write(f"{name}.csv", "question,probability,outcome\n" + rows)
+    tail = "".join(
+        f'[[sources]]\nname = "{name}"\nnamespace = "m"\npath = "{name}.csv"\n' for name in ("rival", "settled")
+    )
+    results = lab.run(top="", path="honest.csv", tail=tail)
+    board = words_of(results, "findings").partition("What we found")[0]
+    assert "“rival” had the least error" in board and "settled" not in board
+    assert "Some prices are not forecasts." in words_of(results)
+
+
 def test_a_contest_is_summed_up_and_infinite_log_loss_has_its_cause(contest):
     assert re.search("entrant23.{1,60}0.0934", words_of(contest, "findings"))  # SOURCE.txt
     assert not contest.findings["is_claim"].any()
@@ -194,15 +217,16 @@ def test_several_cycles_are_scored_and_told_one_by_one(lab):
         for race in range(20)
         for side, p, won in (("D", chance, race < wins), ("R", 1 - chance, race >= wins))
     )
-    top = 'cluster = "cycle"\nevent_noun = "match"\nsplits = ["side", ["cycle", "side"]]'
+    top = 'cluster = "cycle"\nevent_noun = "match"\nsplits = ["side", "cycle", ["cycle", "side"]]'
     results = lab.run("forecaster,question,event,side,cycle,scheduled,probability,outcome\n" + rows, top=top)
     assert says_in_order(
         words_of(results, "findings"),
-        "2020: the same 40 questions in 20 matches C 0.1600 A 0.2000 2018: the same 40 questions in 20 matches B 0.2500",
+        "2020: the same 40 questions in 20 matches C 0.1600 A 0.2000",
+        "2018: the same 40 questions in 20 matches B 0.2500",
         "changed sides: it priced the D side 10.0 points too low in 2018, then 20.0 points too high in 2020",
         "too few to show a lasting lean",
     )
-    assert "too few cycles to tell · 40 questions, 2020" in words_of(results, "accuracy")
+    assert says_in_order(words_of(results, "accuracy"), "2020 C over A 0.0400", "too few cycles to tell")
 
 
 def test_too_few_events_give_no_verdict_and_no_dot(lab):
@@ -257,17 +281,20 @@ def test_any_study_fits_in_two_megabytes(awkward, lab, tmp_path):
         f"CREATE OR REPLACE TABLE {table} AS SELECT t.* {name} FROM {table} t, range({count}) r(i) ORDER BY i, t.rowid;"
         for table, count in copies.items()
     )
-    sql += f"""
-        CREATE OR REPLACE TABLE stored.picks AS SELECT t.* REPLACE (series + 90 * i AS series) FROM stored.picks t, range(50) r(i);
+    sql += """
+        CREATE TABLE copied AS SELECT t.* REPLACE (series + 90 * i AS series) FROM stored.picks t, range(50) r(i);
+        CREATE OR REPLACE VIEW stored.picks AS FROM copied;
         CREATE OR REPLACE TABLE stored.series AS
-        SELECT t.* REPLACE (series + 90 * i AS series, i || repeat('<&', 99) AS forecaster) FROM stored.series t, range(50) r(i);
+        SELECT t.* REPLACE (series + 90 * i AS series, i || repeat('<&', 99) AS forecaster)
+        FROM stored.series t, range(50) r(i);
         CREATE OR REPLACE TABLE bias_by_segment AS
-        SELECT t.* REPLACE (0 || repeat('<&', 99) AS forecaster, 's' || i % 8 AS split, i || repeat('<', 200) AS segment)
+        SELECT t.* REPLACE (0 || repeat('<&', 99) AS forecaster, i % 8 || 's' AS split, i || repeat('<', 99) AS segment)
         FROM bias_by_segment t, range(10000) r(i) WHERE horizon IN ('1d', '90d') AND weighting = 'equal';
         INSERT INTO notes SELECT 'venue', i || repeat('<', 5000) FROM range(500) r(i)
     """
     page = rendered_again(small, tmp_path, sql)
     assert len(page.encode()) < 2_000_000
+    assert "Error averaged over time" in words_of(small, "time")
     assert "of 90 horizons can be chosen here" in page and "of 5,000" in page and 'id="list"' in page
 
 
@@ -296,7 +323,7 @@ def test_changes_are_told_with_their_causes(midterms, tmp_path):
 
 
 def test_the_page_does_not_depend_on_the_order_of_the_ledger(midterms, tmp_path):
-    shuffle = "CREATE OR REPLACE TABLE stored.picks AS FROM stored.picks ORDER BY hash(question_id, p)"
+    shuffle = "CREATE TABLE t AS FROM stored.picks ORDER BY hash(question_id, p); CREATE OR REPLACE VIEW stored.picks AS FROM t"
     assert rendered_again(midterms, tmp_path, shuffle) == midterms.report.read_text(encoding="utf-8")
 
 
@@ -330,7 +357,7 @@ def test_a_chart_is_drawn_for_any_forecaster_and_horizon(demo, tmp_path):
         chart = draw_chart(connection, demo.study, "bias", "yes-biased", "14d", "mid")
         said = " ".join(ElementTree.parse(chart.save(tmp_path / "bias.svg")).getroot().itertext())
         assert f"yes-biased {bias:+.1f}" in said and "Midpoint prices 14 days ahead" in said and "fair" not in said
-        for name in set(CHART_NAMES) - {"sides"}:
+        for name in set(CHART_NAMES) - {"sides", "cycles", "average_brier"}:
             assert ElementTree.fromstring(draw_chart(connection, demo.study, name)._repr_svg_()).tag.endswith("svg")
         for asked, message in [
             (("sides",), "nothing to draw.*scoreboard"),

@@ -68,21 +68,26 @@ def _between_forecasters(telling: Telling) -> pl.DataFrame:
     return rows.filter(couple.is_first_distinct()).sort("first", "second")
 
 
-def _field(telling: Telling) -> Finding:
-    ranked = telling.headline.sort("brier", maintain_order=True)
+def _field(telling: Telling) -> Iterator[Finding]:
+    """The top of the leaderboard. Plain scores on different questions would rank the questions."""
+    if (rows := telling.leading("leaderboard")).is_empty():
+        return
+    if len(ranked := rows.filter(league=1).drop_nulls("rank").sort("rank", maintain_order=True)) < 2:
+        return
     best, worst = ranked.row(0, named=True), ranked.row(-1, named=True)
+    first, linked = ranked.filter(rank=best["rank"])["forecaster"].to_list(), len(ranked) < len(telling.headline)
     text = (
-        f"Of {len(ranked):,} forecasters, the best Brier score (lower is better) was {words.number(best['brier'])}, by "
-        f"{words.named(best['forecaster'])}, and the worst {words.number(worst['brier'])}, but each is scored on its "
-        "own questions, and the best of many is partly lucky."
+        f"Of {len(ranked):,} forecasters{' that shared questions link' * linked}, {words.listed(first)} had the least "
+        f"error once the difficulty of the questions is allowed for: {words.number(best['adjusted_brier'])}, where the "
+        f"most was {words.number(worst['adjusted_brier'])}. But the best of many is partly lucky."
     )
-    return telling.finding("field", text, best | {"verdict": None, "doubt": None}, "brier")
+    yield telling.finding("field", text, best)
 
 
 def comparisons(telling: Telling) -> Iterator[Finding]:
     is_field = len(telling.headline) > LARGEST_FEW
     if is_field:
-        yield _field(telling)
+        yield from _field(telling)
     if (rows := _between_forecasters(telling)).is_empty():
         return
     rows = _winner_first(telling.with_claims(rows))

@@ -22,6 +22,7 @@ from oddsaudit.report.words import Row
 
 MOST_DUELS, OPEN_DUELS, MOST_EXPLAINED = 50, 8, 6
 ENDS = ("first did worse", "first did better")
+LEAD = "How much less error the first had, on the questions that both priced."
 PARTS: Columns = {
     "Miscalibration": rounded("miscalibration"),
     "Discrimination": rounded("discrimination"),
@@ -44,9 +45,12 @@ def winner_first(row: Row, a: str, b: str, brier_a: str, brier_b: str) -> Row:
     }
 
 
+def turned(comparison: Row) -> Row:
+    return winner_first(comparison, "forecaster_a", "forecaster_b", "brier_a", "brier_b")
+
+
 def _between_forecasters(audit: Audit, view: View) -> list[Row]:
-    rows = audit.rows("comparison", view)
-    return [winner_first(row, "forecaster_a", "forecaster_b", "brier_a", "brier_b") for row in rows]
+    return [*map(turned, audit.rows("comparison", view))]
 
 
 def _with_controls(audit: Audit, view: View) -> list[Row]:
@@ -82,7 +86,7 @@ def head_to_head(audit: Audit, view: View) -> Iterator[Plot]:
             return ""
         return one.name[:1].upper() + one.name[1:] + ", on the questions priced at every horizon" * one.every_horizon
 
-    caption = "How much less error the first had, on the questions that both priced. "
+    caption = f"{LEAD} "
     if audit.is_field and not declared:
         caption += "In a field of over 20, each is tested only against the one with most forecasts. "
     caption += left_out(MOST_DUELS, len(rows), "comparison")
@@ -143,12 +147,31 @@ def _own_scores(audit: Audit, view: View) -> Iterator[Block]:
     yield tabulate(audit, rows, columns, "decomposition")
 
 
-def accuracy_blocks(audit: Audit, view: View) -> Iterator[Block]:
+def _event_scores(audit: Audit, view: View) -> Iterator[Block]:
+    rows, noun = audit.rows("event_scores", view), audit.study.event_noun
+    columns: Columns = {
+        words.plural(noun).capitalize(): "events",
+        "Error (95% interval)": ranged("brier"),
+        "Log loss": rounded("log_loss"),
+    }
+    yield f"Here each {noun} counts once, and the errors of all its answers are added up: from 0, perfect, to 2."
+    if any(row["rps"] is not None for row in rows):
+        yield "The ranked score is for answers that have an order: it counts a near miss as less wrong."
+        columns = {**columns, "Ranked score (95% interval)": ranged("rps")}
+    yield tabulate(audit, rows, columns, "event_scores")
+
+
+def accuracy_blocks(audit: Audit, view: View, by_cycle: list[Plot]) -> Iterator[Block]:
+    """`by_cycle` is the head to head within each cycle, which says more than the cycles pooled."""
     rivals, baselines = list(head_to_head(audit, view)), list(against_controls(audit, view))
     if audit.is_field:
         yield from folded("Head to head", rivals)
+    elif by_cycle:
+        yield from by_cycle
+        yield from folded("All cycles together", rivals)
     else:
         yield from rivals or baselines
     if rivals or audit.is_field:
         yield from folded("Against the baselines", baselines)
     yield from folded("What makes up each forecaster’s error", [*_own_scores(audit, view)])
+    yield from folded(f"Scores for each {audit.study.event_noun} as a whole", [*_event_scores(audit, view)])

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from oddsaudit.report import drawing, words
 from oddsaudit.report.audit import Audit, View, among, grouped
 from oddsaudit.report.blocks import Block, Columns, Gallery, Panel, Plot, folded, left_out, plot_row, ranged, tabulate
+from oddsaudit.report.words import Row
 from oddsaudit.warehouse.statistics.consistency import consistency_bands
 
-MOST_PANELS, MOST_DOTS, OPEN_ROWS = 12, 300, 10
+MOST_PANELS, MOST_RETURNS, MOST_DOTS, OPEN_ROWS = 12, 10, 300, 10
 LEGEND = [
     (drawing.symbol("plain"), "a group of similar forecasts"),
     (drawing.symbol("diagonal"), "perfect"),
@@ -23,9 +24,13 @@ def paneled(audit: Audit) -> list[str]:
     return [audit.focus] if audit.focus else sorted(audit.forecasters, key=lambda name: name not in told)[:room]
 
 
+def _bins(audit: Audit, view: View) -> list[Row]:
+    return audit.rows("calibration", view, f"{among('forecaster', paneled(audit))} AND n > 0")
+
+
 def reliability(audit: Audit, view: View) -> Iterator[Gallery]:
     where = among("forecaster", paneled(audit))
-    bins = grouped(audit.rows("calibration", view, f"{where} AND n > 0"), "forecaster")
+    bins = grouped(_bins(audit, view), "forecaster")
     curves = grouped(audit.rows("reliability_curve", view, where), "forecaster")
     panels = []
     for row in audit.rows("bias", view):
@@ -64,6 +69,26 @@ def slopes(audit: Audit, view: View) -> Iterator[Plot]:
         yield Plot("slope", "The calibration slope", drawn, ("too sure", "too timid"), caption, 1, OPEN_ROWS, 0)
 
 
+def returns(audit: Audit, view: View) -> Iterator[Gallery]:
+    def band(row: Row) -> str:
+        return f"{100 * row['bin_lo']:.3g}–{100 * row['bin_hi']:.3g}%"
+
+    bins = [row for row in _bins(audit, view) if row.get("return_pct") is not None]
+    lines = {
+        who: [plot_row(audit, row, "return_pct", band(row), verdict="return_verdict") for row in rows]
+        for who, rows in [*grouped(bins, "forecaster").items()][:MOST_RETURNS]
+    }
+    if points := [point for line in lines.values() for point in line]:
+        bands = [*dict.fromkeys(band(row) for row in sorted(bins, key=lambda row: row["bin"]))]
+        scale = drawing.Scale.over(points, 0)
+        panels = [drawing.trend_panel(audit.label(who), line, bands, scale, "Return, %") for who, line in lines.items()]
+        caption = (
+            "What the same stake on yes at every price in a band would have gained or lost, before fees, had it been "
+            "possible to bet at these prices. A diagnosis, not advice. "
+        ) + left_out(len(lines), len(audit.everyone), "calibration") * audit.is_field
+        yield Gallery("returns", "The return on a bet, by its price", panels, drawing.key_of(points, scale), caption)
+
+
 def _corrections(audit: Audit, view: View) -> Iterator[Block]:
     yield "A correction maps each price to a better one. It is learned from earlier questions and tested on later ones."
     columns: Columns = {
@@ -80,4 +105,5 @@ def _corrections(audit: Audit, view: View) -> Iterator[Block]:
 def calibration_blocks(audit: Audit, view: View) -> Iterator[Block]:
     yield from reliability(audit, view)
     yield from folded("Too sure, or too timid?", [*overconfidence(audit, view), *slopes(audit, view)])
+    yield from folded("Did long shots or favourites pay?", [*returns(audit, view)])
     yield from folded("Could the prices be corrected?", [*_corrections(audit, view)])

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from oddsaudit.report import drawing, words
 from oddsaudit.report.audit import Audit, View, among, grouped, names, spread
-from oddsaudit.report.blocks import Block, Gallery, Panel, PlotRow, folded, left_out, plot_row
+from oddsaudit.report.blocks import Block, Gallery, Panel, Plot, PlotRow, folded, left_out, plot_row
 from oddsaudit.report.words import Row
 from oddsaudit.schemas.horizons import GIVEN, latest_first
 
@@ -64,10 +64,7 @@ def _on_all_questions(audit: Audit, view: View) -> Iterator[Gallery]:
         return
     points = [point for line in lines.values() for point in line]
     scale, labels = drawing.Scale.over(points, 0), [*map(words.brief, horizons)]
-    panels = [
-        Panel(audit.label(who), "", drawing.trend([line], labels, scale, UP, False), drawing.TREND_HEIGHT, line[0].who)
-        for who, line in lines.items()
-    ]
+    panels = [drawing.trend_panel(audit.label(who), line, labels, scale, UP) for who, line in lines.items()]
     caption = "The points are not joined: each horizon has its own questions, and a change can come from that alone. "
     caption += left_out(MOST_POINTS, len(audit.horizons), "bias") or left_out(MOST_PANELS, len(audit.everyone), "bias")
     legend = drawing.key_of(points, scale)
@@ -79,7 +76,19 @@ def accuracy_over_time(audit: Audit, view: View) -> Iterator[Gallery]:
     yield from _on_all_questions(audit, view)
 
 
+def averages(audit: Audit, view: View) -> Iterator[Plot]:
+    if "average_brier" not in audit.tables:
+        return
+    rows = audit.table("average_brier", audit.of_cast("average_brier"), among("price_rule", [view.price_rule]))
+    if rows := sorted(rows, key=lambda row: row["horizon"])[:MOST_POINTS]:
+        spans = {label: "From " + " to ".join(map(words.brief, label.split(".."))) for label in names(rows, "horizon")}
+        drawn = [plot_row(audit, row, "brier", group=spans[row["horizon"]], verdict="") for row in rows]
+        caption = "Each question’s mean error over the span, then the mean of those. Each is on its own questions."
+        yield Plot("average brier", "Error averaged over time", drawn, ("less error", "more error"), caption, None, 10)
+
+
 def over_time_blocks(audit: Audit, view: View) -> Iterator[Block]:
     galleries = list(accuracy_over_time(audit, view))
     yield from galleries[:1]
     yield from folded("On all questions", galleries[1:])
+    yield from folded("One score over all those days", [*averages(audit, view)])

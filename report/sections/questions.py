@@ -28,7 +28,8 @@ def _choose(audit: Audit, most: int) -> tuple[pl.DataFrame, int]:
     priced = fetch(
         audit.connection,
         f"""
-        SELECT question_id, max(abs(p - {CERTAIN} * CAST(y AS INTEGER))) AS miss, max(p) - min(p) AS gap, max(volume) AS volume
+        SELECT question_id, max(abs(p - {CERTAIN} * CAST(y AS INTEGER))) AS miss,
+            max(p) - min(p) AS gap, max(volume) AS volume
         FROM stored.picks
         WHERE series IN (SELECT series FROM stored.series WHERE {audit.is_own} AND {audit.at([audit.lead])})
             AND status IN (SELECT id FROM stored.statuses WHERE {among("name", PRICED)})

@@ -1,16 +1,18 @@
 """Every forecaster and control, ranked on the questions that they share."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from oddsaudit.report import words
-from oddsaudit.report.audit import Audit, View
-from oddsaudit.report.blocks import Plot, PlotRow, plot_row
+from oddsaudit.report.audit import Audit, View, among, grouped
+from oddsaudit.report.blocks import Plot, PlotRow, left_out, plot_row
 from oddsaudit.report.sections.accuracy import duels
 from oddsaudit.report.sharing import Board, cycle_boards, main_boards
+from oddsaudit.report.words import Row
 
 BRIER = "Error is the Brier score: 0 is perfect, and saying 50% every time scores 0.25."
 ENDS = ("less error", "more error")
-OPEN_ROWS = 10
+OPEN_ROWS, MOST_RANKED, MOST_LEAGUES = 10, 50, 4
 
 
 def _behind(audit: Audit, view: View, leader: str, name: str) -> str:
@@ -58,19 +60,54 @@ def _winner(board: Board) -> str:
     return f"{words.listed(first)} {'had' if len(first) == 1 else 'tied for'} the least error"
 
 
-def _field(audit: Audit, view: View) -> Iterator[Plot]:
-    rows = sorted(audit.rows("bias", view, controls=True), key=lambda row: row["brier"])
-    if rows:
-        drawn = [plot_row(audit, row, "brier", verdict="") for row in rows]
-        caption = (
-            f"{audit.scope(view)}. {BRIER} Each is scored on its own questions, and the best of many is partly lucky."
+def _ranks(audit: Audit, view: View) -> list[Row]:
+    """The top of each of the largest leagues, whoever is on the rest of the page."""
+
+    def read() -> dict[View, list[Row]]:
+        order, view = "ORDER BY league, rank, forecaster", "PARTITION BY horizon, price_rule"
+        tops = f"row_number() OVER ({view}, league {order}) <= {MOST_RANKED} // least(league * league, 10)"
+        where = f"{audit.at(audit.views)} AND league <= {MOST_LEAGUES} AND rank IS NOT NULL"
+        wanted = among("forecaster", filter(None, [audit.focus, *audit.controls]))
+        rows = audit.table("leaderboard", where, tail=f"QUALIFY {tops} OR {wanted} {order}")
+        return grouped(rows, "horizon", "price_rule")
+
+    return audit.once("leaderboard", read).get(view, [])
+
+
+def leaderboard(audit: Audit, view: View) -> Iterator[Plot]:
+    if not (rows := _ranks(audit, view)):
+        return
+    has_leagues = any(row["league"] > 1 for row in rows)
+    drawn = [
+        replace(
+            plot_row(audit, row, "adjusted_brier", f"{row['rank']}. {audit.label(row['forecaster'])}", verdict=""),
+            group=f"Group {row['league']}" * has_leagues,
         )
-        yield Plot("scoreboard", "Who had the least error", drawn, ENDS, caption, None, OPEN_ROWS)
+        for row in rows
+    ]
+    caption = (
+        f"{audit.scope(view)}. {BRIER} It is adjusted for how hard each one’s questions were. A rank is no verdict: "
+        "the best of many is partly lucky. "
+    )
+    caption += "No shared question links the groups, so they cannot be compared. " * has_leagues
+    caption += left_out(len(rows), len(audit.scored.filter(**view._asdict())), "leaderboard")
+    best = {row["forecaster"]: row["adjusted_brier"] for row in rows}
+    title = "The leaderboard" if has_leagues else _winner(Board.of(best, ""))
+    yield Plot("leaderboard", title, drawn, ENDS, caption, None, OPEN_ROWS)
+
+
+def _unranked(audit: Audit, view: View) -> Iterator[Plot]:
+    if rows := audit.rows("bias", view, controls=True):
+        drawn = [plot_row(audit, row, "brier", verdict="") for row in rows]
+        caption = f"{audit.scope(view)}. {BRIER} Each is on its own questions, so this is no ranking. "
+        caption += left_out(len(audit.forecasters), len(audit.everyone), "bias")
+        yield Plot("scoreboard", "The error of each forecaster", drawn, ENDS, caption, None, OPEN_ROWS)
 
 
 def scoreboard(audit: Audit, view: View) -> Iterator[Plot]:
+    """A field is too many to share their questions, so the leaderboard stands in."""
     if audit.is_field:
-        yield from _field(audit, view)
+        yield from [replace(plot, name="scoreboard") for plot in leaderboard(audit, view)] or _unranked(audit, view)
     elif boards := main_boards(audit, view):
         yield board_plot(audit, view, "scoreboard", boards)
 

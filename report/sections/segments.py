@@ -1,11 +1,14 @@
 """The figures within segments: by category, by period, or by any other column."""
 
+import re
 from collections.abc import Iterator
 
 from oddsaudit.report import drawing, words
 from oddsaudit.report.audit import Audit, View, among, grouped, names
-from oddsaudit.report.blocks import Block, Figure, Gallery, Panel, Plot, folded, left_out, plot_row
+from oddsaudit.report.blocks import Block, Figure, Gallery, Plot, folded, left_out, plot_row, rounded, tabulate
+from oddsaudit.report.sections import accuracy
 from oddsaudit.report.words import Row
+from oddsaudit.schemas.tables import TABLES
 from oddsaudit.schemas.units import PERIODS
 from oddsaudit.schemas.verdicts import DETECTED
 from oddsaudit.transforms.groups import BLANK
@@ -20,7 +23,8 @@ def rows_by_split(audit: Audit, view: View, table: str) -> dict[str, list[Row]]:
         return {}
 
     def read() -> dict[tuple[str, str], list[Row]]:
-        first = f"CASE WHEN {among('split', PERIODS)} THEN segment END DESC, {among('verdict', DETECTED)} DESC, n DESC"
+        judged = f"{among('verdict', DETECTED)} DESC, " * ("verdict" in TABLES[table].columns)
+        first = f"CASE WHEN {among('split', PERIODS)} THEN segment END DESC, {judged}n DESC"
         rows = audit.query(
             f"SELECT *, count(*) OVER own AS total, least(total, {MOST_ROWS}) AS kept FROM {table} "
             f"WHERE {audit.at(audit.views)} AND {audit.of_cast(table)} "
@@ -46,7 +50,9 @@ def _called(split: str) -> str:
 
 
 def _segment(row: Row) -> str:
-    return str(row["segment"]).replace(" | ", ", ").replace(BLANK, "Not given")
+    """A band such as '2: [0.35, 0.65)' reads '0.35 to 0.65'."""
+    values = (re.sub(r"^\d+: [\[(](\S+), (\S+)[\])]$", r"\1 to \2", value) for value in row["segment"].split(" | "))
+    return ", ".join(values).replace(BLANK, "Not given").replace("-inf to", "Under").replace(" to inf", " or more")
 
 
 def _plot(audit: Audit, rows: list[Row], figure: str, title: str, ends: tuple[str, str], table: str) -> Plot:
@@ -64,7 +70,16 @@ def _plot(audit: Audit, rows: list[Row], figure: str, title: str, ends: tuple[st
     ]
     caption = left_out(rows[0]["kept"], rows[0]["total"], table)
     name = f"{figure.removesuffix('_pp')} by {by}"
-    return Plot(name, f"{title} by {by}", drawn, ends, caption, int(figure == "slope"), OPEN_ROWS)
+    return Plot(
+        name,
+        f"{title} by {by}",
+        drawn,
+        ends,
+        caption,
+        int(figure == "slope"),
+        OPEN_ROWS,
+        0 if figure == "slope" else -100,
+    )
 
 
 def _drift(audit: Audit, rows: list[Row]) -> Gallery:
@@ -75,10 +90,7 @@ def _drift(audit: Audit, rows: list[Row]) -> Gallery:
     }
     points = [point for line in lines.values() for point in line]
     scale, up = drawing.Scale.over(points, 0), "← too low · too high →"
-    panels = [
-        Panel(audit.label(who), "", drawing.trend([line], periods, scale, up, False), drawing.TREND_HEIGHT, line[0].who)
-        for who, line in lines.items()
-    ]
+    panels = [drawing.trend_panel(audit.label(who), line, periods, scale, up) for who, line in lines.items()]
     caption = left_out(rows[0]["kept"], rows[0]["total"], "bias_by_segment")
     return Gallery(f"drift by {split}", f"The lean by {split}", panels, drawing.key_of(points, scale), caption)
 
@@ -94,11 +106,53 @@ def bias_by_segment(audit: Audit, view: View) -> Iterator[Figure]:
         yield _bias_figure(audit, rows)
 
 
+def _slopes(audit: Audit, view: View, split: str) -> Iterator[Plot]:
+    table = "calibration_slope_by_segment"
+    if rows := [row for row in rows_by_split(audit, view, table).get(split, []) if row["slope"] is not None]:
+        yield _plot(audit, rows, "slope", "The calibration slope", ("too sure", "too timid"), table)
+
+
+def comparisons(audit: Audit, view: View, split: str) -> Iterator[Plot]:
+    rows = rows_by_split(audit, view, "comparison_by_segment").get(split, [])
+    if len(names(rows, "segment")) > 1:
+        drawn = [accuracy.duel_row(audit, accuracy.turned(row), _segment(row)) for row in rows]
+        caption = f"{accuracy.LEAD} {left_out(rows[0]['kept'], rows[0]['total'], 'comparison_by_segment')}"
+        by = _called(split)
+        yield Plot(f"comparisons by {by}", f"Head to head by {by}", drawn, accuracy.ENDS, caption, 0, OPEN_ROWS)
+
+
+def _splits(audit: Audit, view: View) -> dict[str, list[Row]]:
+    return {split: rows for split, rows in bias_rows(audit, view).items() if len(names(rows, "segment")) > 1}
+
+
+def slopes_by_segment(audit: Audit, view: View) -> Iterator[Plot]:
+    for split in [*_splits(audit, view)][:MOST_SPLITS]:
+        yield from _slopes(audit, view, split)
+
+
+def comparisons_by_segment(audit: Audit, view: View) -> Iterator[Plot]:
+    for split in [*_splits(audit, view)][:MOST_SPLITS]:
+        yield from comparisons(audit, view, split)
+
+
+def _more(audit: Audit, view: View, split: str) -> Iterator[Block]:
+    if split != "cycle" and not audit.is_field:  # the head to head has the cycles
+        yield from comparisons(audit, view, split)
+    yield from _slopes(audit, view, split)
+    parts = rows_by_split(audit, view, "decomposition_by_segment").get(split, [])
+    columns = {_called(split).capitalize(): _segment, "Error": rounded("brier"), **accuracy.PARTS}
+    yield from folded("What makes up the error", [tabulate(audit, parts, columns, "decomposition_by_segment", 2)])
+
+
 def segment_blocks(audit: Audit, view: View, told: str) -> Iterator[Block]:
-    """`told` is the split that the section on leans has shown."""
-    splits = {split: rows for split, rows in bias_rows(audit, view).items() if len(names(rows, "segment")) > 1}
+    """`told` is the split that the section on leans has shown. Sides mirror each other, so only their lean is told."""
+    splits = _splits(audit, view)
     for place, (split, rows) in enumerate([*splits.items()][:MOST_SPLITS]):
-        figures = [] if split == told else [_bias_figure(audit, rows)]
-        yield from figures if not (place or told) else folded(f"By {_called(split)}", figures)
+        lean = [] if split == told else [_bias_figure(audit, rows)]
+        more = [] if "side" in split.split(" | ") and audit.covering(view) else [*_more(audit, view, split)]
+        if place or told:
+            yield from folded(f"By {_called(split)}", [*lean, *more])
+        else:
+            yield from [*lean, *folded(f"More by {_called(split)}", more)]
     if rest := [*splits][MOST_SPLITS:]:
         yield f"The table “bias_by_segment” also has the splits by {words.listed([*map(_called, rest)], 20)}."

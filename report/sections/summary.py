@@ -22,8 +22,11 @@ def _own_figure(audit: Audit, finding: Row) -> Plot:
     ends = ENDS.get(figure, ("did worse", "did better"))
     if figure == "brier_diff":  # drawn as the lead of the better one
         figure, sign, (low, high) = "lead", -1, (high and -high, low and -low)
-    stem, unit = (figure[:-3], "_pp") if figure.endswith("_pp") else (figure, "")
-    row = {**finding, figure: sign * finding["estimate"], f"{stem}_lo{unit}": low, f"{stem}_hi{unit}": high}
+    row = {
+        **finding,
+        figure: sign * finding["estimate"],
+        **dict(zip(words.end_columns(figure), (low, high), strict=True)),
+    }
     row["split"] = row["split"] or ""
     drawn = plot_row(audit, row, figure, "Corrected" if finding["kind"] == "correction" else "")
     return Plot("", "", [drawn], ends, reference=int(figure == "slope"))
