@@ -57,7 +57,7 @@ class Plot:
     name: str  # of its exported file
     title: str
     rows: Sequence[PlotRow]
-    ends: tuple[str, str]  # what the axis means, leftwards and rightwards
+    ends: tuple[str, str, str]  # what the axis means leftwards and rightwards, and its unit
     caption: str = ""
     reference: float | None = 0  # where right prices would be
     open_rows: int = 0  # the page folds the rest; 0 for none

@@ -29,6 +29,7 @@ CHARTS: dict[str, Callable[[Audit, View], Iterable[Figure]]] = {
     "slope": calibration.slopes,
     "returns": calibration.returns,
     "segments": segments.bias_by_segment,
+    "reliability_by_segment": segments.reliability_by_segment,
     "slope_by_segment": segments.slopes_by_segment,
     "comparisons_by_segment": segments.comparisons_by_segment,
 }

@@ -93,7 +93,7 @@ def plot(block: Plot, is_small: bool = False) -> str:
         return tag("div", html, "plot bars")
     ends = "".join(tag("span", safe(end)) for end in (f"← {block.ends[0]}", f"{block.ends[1]} →"))
     axis = tag("div", ends, "ends") + ("" if is_small else f'<svg class="oa" aria-hidden="true">{ticks}</svg>')
-    html = tag("div", tag("div", axis), "row axis") + html
+    html = tag("div", tag("i", block.ends[2]) * (not is_small) + tag("div", axis), "row axis") + html
     if is_small:
         return tag("div", html, "plot small")
     return f'<div class="plot" tabindex="0">{html}</div>{legend(drawing.key_of(block.rows, scale))}'

@@ -10,7 +10,7 @@ from oddsaudit.report.blocks import Figure, Gallery, Plot
 from oddsaudit.report.drawing import PANEL_WIDTH, key_of, strips, text
 
 MARGIN, LINE, ROW, LETTER = 20, 16, 24, 6.4
-PLOT_WIDTH, STRIP_LEFT, STRIP_WIDTH = 960, 300, 330
+PLOT_WIDTH, STRIP_LEFT, STRIP_WIDTH = 960, 280, 310
 ZOOM, COLUMNS = 1.3, 3
 
 
@@ -53,12 +53,13 @@ class _Sheet:
         self.y += LINE
         self.parts.append(text(STRIP_LEFT, self.y - 4, f"← {plot.ends[0]}", "start"))
         self.parts.append(text(STRIP_LEFT + STRIP_WIDTH, self.y - 4, f"{plot.ends[1]} →", "end"))
+        self.parts.append(text(STRIP_LEFT - 30, self.y + 12, plot.ends[2], "end"))
         self.strip(axis)
         for row, strip in zip(plot.rows, drawn, strict=True):
             if row.group != group:
                 self.parts.append(text(MARGIN, self.y + 16, words.shortened(group := row.group, 130), "strong"))
                 self.y += ROW
-            self.parts.append(text(MARGIN, self.y + 16, words.shortened(row.label, 44), "label"))
+            self.parts.append(text(MARGIN, self.y + 16, words.shortened(row.label, 40), "label"))
             self.parts.append(text(STRIP_LEFT + STRIP_WIDTH + 66, self.y + 16, row.value, "label end"))
             self.parts.append(text(STRIP_LEFT + STRIP_WIDTH + 80, self.y + 16, row.remark, "start"))
             self.strip(strip, row.colour)

@@ -336,7 +336,7 @@ def test_right_prices_land_between_binomial_quantiles():
 
 def test_an_interval_that_holds_zero_is_seen_to():
     rows = [PlotRow("firm", 8, 6, 10, "firm"), PlotRow("vast", 9, -90, 95, "open", sets_scale=False)]
-    scale, _, (_, vast) = strips(Plot("", "", rows, ("", "")))
+    scale, _, (_, vast) = strips(Plot("", "", rows, ("", "", "")))
     assert scale.ticks[0] < 0 < scale.ticks[-1] < 95
     assert vast.count('class="firm"') == 2  # an arrow at each end
 

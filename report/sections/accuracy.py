@@ -21,7 +21,7 @@ from oddsaudit.report.blocks import (
 from oddsaudit.report.words import Row
 
 MOST_DUELS, OPEN_DUELS, MOST_EXPLAINED = 50, 8, 6
-ENDS = ("first did worse", "first did better")
+ENDS = ("first did worse", "first did better", "Gap in Brier score")
 LEAD = "How much less error the first had, on the questions that both priced."
 PARTS: Columns = {
     "Miscalibration": rounded("miscalibration"),

@@ -1,6 +1,6 @@
 """Whether the chances meant what they said: reliability, overconfidence, the slope and corrections."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from oddsaudit.report import drawing, words
 from oddsaudit.report.audit import Audit, View, among, grouped
@@ -28,24 +28,27 @@ def _bins(audit: Audit, view: View) -> list[Row]:
     return audit.rows("calibration", view, f"{among('forecaster', paneled(audit))} AND n > 0")
 
 
+def diagram(audit: Audit, title: str, row: Row, bins: list[Row], curve: Sequence[Row] = ()) -> Panel:
+    """`row` is from a table of bias, and `bins` are those of its bins that have pairs."""
+    trials = [one.get("effective_events") or one["events"] for one in bins]
+    bands = consistency_bands([one["mean_p"] for one in bins], trials)
+    drawn = drawing.reliability(bins, bands, curve, audit.colour(row["forecaster"]))
+    return Panel(title, audit.sample(row), drawn, drawing.RELIABILITY_HEIGHT, audit.who(row["forecaster"]))
+
+
 def reliability(audit: Audit, view: View) -> Iterator[Gallery]:
-    where = among("forecaster", paneled(audit))
     bins = grouped(_bins(audit, view), "forecaster")
-    curves = grouped(audit.rows("reliability_curve", view, where), "forecaster")
-    panels = []
-    for row in audit.rows("bias", view):
-        if own := bins.get(who := row["forecaster"]):
-            trials = [one.get("effective_events") or one["events"] for one in own]
-            bands = consistency_bands([one["mean_p"] for one in own], trials)
-            drawn = drawing.reliability(own, bands, curves.get(who, []), audit.colour(who))
-            panels.append(Panel(audit.label(who), audit.sample(row), drawn, drawing.RELIABILITY_HEIGHT, audit.who(who)))
-    caption = (
-        "A square below the diagonal happened less often than forecast. Inside its grey bar, luck can explain that. "
-    )
+    curves = grouped(audit.rows("reliability_curve", view, among("forecaster", paneled(audit))), "forecaster")
+    panels = [
+        diagram(audit, audit.label(who), row, bins[who], curves.get(who, []))
+        for row in audit.rows("bias", view)
+        if (who := row["forecaster"]) in bins
+    ]
+    caption = "A square below the diagonal happened less often than forecast. Inside its bar, luck can explain that. "
     if audit.study.cluster != "event":
         caption += f"Each {audit.study.cluster} counts as one result. "
+    caption += left_out(len(paneled(audit)), len(audit.everyone), "calibration")
     if panels:
-        caption += left_out(len(paneled(audit)), len(audit.everyone), "calibration")
         yield Gallery("reliability", "What was forecast, and what happened", panels, LEGEND, caption)
 
 
@@ -55,7 +58,13 @@ def overconfidence(audit: Audit, view: View) -> Iterator[Plot]:
         drawn = [plot_row(audit, row, "overconfidence_pp", verdict="overconfidence_verdict") for row in rows]
         caption = "The chance given to favourites, less how often they won, in percentage points."
         yield Plot(
-            "overconfidence", "Confidence in favourites", drawn, ("too timid", "too sure"), caption, 0, OPEN_ROWS
+            "overconfidence",
+            "Confidence in favourites",
+            drawn,
+            ("too timid", "too sure", "Percentage points"),
+            caption,
+            0,
+            OPEN_ROWS,
         )
 
 
@@ -66,7 +75,9 @@ def slopes(audit: Audit, view: View) -> Iterator[Plot]:
             "It is a logistic fit of outcomes on prices, which leaves out prices of 0% and 100%."
         )
         drawn = [plot_row(audit, row, "slope") for row in rows]
-        yield Plot("slope", "The calibration slope", drawn, ("too sure", "too timid"), caption, 1, OPEN_ROWS, 0)
+        yield Plot(
+            "slope", "The calibration slope", drawn, ("too sure", "too timid", "Slope"), caption, 1, OPEN_ROWS, 0
+        )
 
 
 def returns(audit: Audit, view: View) -> Iterator[Gallery]:

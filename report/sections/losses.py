@@ -79,7 +79,7 @@ def heavy_losses(audit: Audit, manifest: Manifest | None) -> list[str]:
         if rows.rejected and rows.rejected >= MUCH * (rows.rejected + rows.stored):
             whole = rows.rejected + rows.stored
             told.append(f"{rows.rejected:,} of {whole:,} rows of the source {words.named(source)} could not be read.")
-    return told[:MOST_REASONS]
+    return [*told, *(words.shortened(note, LONGEST_REASON) for note in audit.notes.get("unused", []))][:MOST_REASONS]
 
 
 def loss_blocks(audit: Audit, view: View) -> Iterator[Block]:

@@ -84,7 +84,15 @@ def averages(audit: Audit, view: View) -> Iterator[Plot]:
         spans = {label: "From " + " to ".join(map(words.brief, label.split(".."))) for label in names(rows, "horizon")}
         drawn = [plot_row(audit, row, "brier", group=spans[row["horizon"]], verdict="") for row in rows]
         caption = "Each question’s mean error over the span, then the mean of those. Each is on its own questions."
-        yield Plot("average brier", "Error averaged over time", drawn, ("less error", "more error"), caption, None, 10)
+        yield Plot(
+            "average brier",
+            "Error averaged over time",
+            drawn,
+            ("less error", "more error", "Brier score"),
+            caption,
+            None,
+            10,
+        )
 
 
 def over_time_blocks(audit: Audit, view: View) -> Iterator[Block]:

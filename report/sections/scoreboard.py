@@ -11,7 +11,7 @@ from oddsaudit.report.sharing import Board, cycle_boards, main_boards
 from oddsaudit.report.words import Row
 
 BRIER = "Error is the Brier score: 0 is perfect, and saying 50% every time scores 0.25."
-ENDS = ("less error", "more error")
+ENDS = ("less error", "more error", "Brier score")
 OPEN_ROWS, MOST_RANKED, MOST_LEAGUES = 10, 50, 4
 
 
@@ -30,7 +30,9 @@ def _behind(audit: Audit, view: View, leader: str, name: str) -> str:
 def board_plot(audit: Audit, view: View, name: str, boards: list[Board]) -> Plot:
     rows, is_single = [], len(boards) == 1
     for board in boards:
-        shared = f"the same {board.sample}" if len(board.scores) > 1 else f"alone on {board.sample}"
+        shared = (
+            f"the same {board.sample}" if len(board.scores) > 1 else f"{'alone ' * (not is_single)}on {board.sample}"
+        )
         heading = f"{board.cycle}: {shared}" if board.cycle else shared[0].upper() + shared[1:]
         rows += [
             PlotRow(

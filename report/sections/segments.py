@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from oddsaudit.report import drawing, words
 from oddsaudit.report.audit import Audit, View, among, grouped, names
 from oddsaudit.report.blocks import Block, Figure, Gallery, Plot, folded, left_out, plot_row, rounded, tabulate
-from oddsaudit.report.sections import accuracy
+from oddsaudit.report.sections import accuracy, calibration
 from oddsaudit.report.words import Row
 from oddsaudit.schemas.tables import TABLES
 from oddsaudit.schemas.units import PERIODS
 from oddsaudit.schemas.verdicts import DETECTED
 from oddsaudit.transforms.groups import BLANK
 
-ENDS = ("priced too low", "priced too high")
+ENDS = ("priced too low", "priced too high", "Percentage points")
 MOST_SPLITS, MOST_ROWS, OPEN_ROWS = 6, 48, 12
 
 
@@ -55,7 +55,7 @@ def _segment(row: Row) -> str:
     return ", ".join(values).replace(BLANK, "Not given").replace("-inf to", "Under").replace(" to inf", " or more")
 
 
-def _plot(audit: Audit, rows: list[Row], figure: str, title: str, ends: tuple[str, str], table: str) -> Plot:
+def _plot(audit: Audit, rows: list[Row], figure: str, title: str, ends: tuple[str, str, str], table: str) -> Plot:
     """With one forecaster, a row for each segment; with more, a group."""
     by, is_alone = _called(rows[0]["split"]), len(names(rows)) == 1
     drawn = [
@@ -109,7 +109,7 @@ def bias_by_segment(audit: Audit, view: View) -> Iterator[Figure]:
 def _slopes(audit: Audit, view: View, split: str) -> Iterator[Plot]:
     table = "calibration_slope_by_segment"
     if rows := [row for row in rows_by_split(audit, view, table).get(split, []) if row["slope"] is not None]:
-        yield _plot(audit, rows, "slope", "The calibration slope", ("too sure", "too timid"), table)
+        yield _plot(audit, rows, "slope", "The calibration slope", ("too sure", "too timid", "Slope"), table)
 
 
 def comparisons(audit: Audit, view: View, split: str) -> Iterator[Plot]:
@@ -133,6 +133,20 @@ def slopes_by_segment(audit: Audit, view: View) -> Iterator[Plot]:
 def comparisons_by_segment(audit: Audit, view: View) -> Iterator[Plot]:
     for split in [*_splits(audit, view)][:MOST_SPLITS]:
         yield from comparisons(audit, view, split)
+
+
+def reliability_by_segment(audit: Audit, view: View) -> Iterator[Gallery]:
+    for split, rows in [*_splits(audit, view).items()][:MOST_SPLITS]:
+        rows, by = sorted(rows, key=lambda row: -row["n"])[: calibration.MOST_PANELS], _called(split)
+        where = " AND ".join(["n > 0", *(among(key, names(rows, key)) for key in ("split", "segment", "forecaster"))])
+        bins = grouped(audit.rows("calibration_by_segment", view, where), "forecaster", "segment")
+        panels = [
+            calibration.diagram(audit, f"{audit.label(row['forecaster'])}, {_segment(row)}", row, own)
+            for row in rows
+            if (own := bins.get((row["forecaster"], row["segment"])))
+        ]
+        if panels:
+            yield Gallery(f"reliability by {by}", f"Forecast and outcome by {by}", panels, calibration.LEGEND[:-1])
 
 
 def _more(audit: Audit, view: View, split: str) -> Iterator[Block]:

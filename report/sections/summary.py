@@ -11,15 +11,15 @@ from oddsaudit.report.words import Row
 LONGEST_FINDING, OPEN_FINDINGS, MOST_ROWS = 900, 5, 6
 SWING = "A swing is one surprise that moves many results at once, as when all the polls miss the same way."
 ENDS = {
-    "bias_pp": ("too low", "too high"),
-    "overconfidence_pp": ("too timid", "too sure"),
-    "slope": ("too sure", "too timid"),
+    "bias_pp": ("too low", "too high", "Percentage points"),
+    "overconfidence_pp": ("too timid", "too sure", "Percentage points"),
+    "slope": ("too sure", "too timid", "Slope"),
 }
 
 
 def _own_figure(audit: Audit, finding: Row) -> Plot:
     figure, (low, high), sign = finding["figure"], (finding["lo"], finding["hi"]), 1
-    ends = ENDS.get(figure, ("did worse", "did better"))
+    ends = ENDS.get(figure, ("did worse", "did better", "Gap in Brier score"))
     if figure == "brier_diff":  # drawn as the lead of the better one
         figure, sign, (low, high) = "lead", -1, (high and -high, low and -low)
     row = {
