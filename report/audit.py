@@ -88,26 +88,29 @@ class Audit:
         rules = sorted(self.study.price, key=lambda rule: rule != self.lead.price_rule)
         with_pairs = {view.horizon for view in scored}
         horizons = [horizon for horizon in latest_first(self.horizons)[::-1] if horizon in with_pairs]
-        horizons = [self.lead.horizon, *spread(horizons, MOST_VIEWS // len(rules))[::-1]]
+        if len(horizons) > (most := MOST_VIEWS // len(rules)):
+            # Within a long range, only the main horizons have every table.
+            main = names(self.query("SELECT DISTINCT horizon FROM recalibration"), "horizon")
+            horizons = [*spread(horizons, most), *spread([label for label in horizons if label in main], most)]
+        horizons = [self.lead.horizon, *horizons[::-1]]
         wanted = (View(horizon, rule) for horizon in horizons for rule in rules)
         return list(dict.fromkeys([self.lead, *(view for view in wanted if view in scored)]))[:MOST_VIEWS]
 
     @cached_property
     def forecasters(self) -> list[str]:
-        """Those on the page: in a large field, the ones that findings name, then the best or the busiest."""
-        if len(self.everyone) <= MOST_FORECASTERS:
+        """Those on the page. A field's best come first, but any that findings or comparisons name are kept."""
+        if not self.is_field:
             return self.everyone
         told = [self.focus, *(row[key] for row in self.findings for key in ("forecaster", "rival"))]
+        merged = " ".join(row["text"] for row in self.findings if row["figure"] and not row["forecaster"])
+        told += [name for name in self.everyone if words.is_sized_in(merged, name)]
         declared = [name for one in self.study.comparisons for name in one.forecasters]
-        best = names(
-            self.table(
-                "leaderboard", self.at([self.lead]), tail=f"ORDER BY league, rank, forecaster LIMIT {MOST_FORECASTERS}"
-            )
-        )
+        order = f"ORDER BY league, rank, forecaster LIMIT {MOST_FORECASTERS}"
+        best = names(self.table("leaderboard", self.at([self.lead]), tail=order))
         busiest = self.priced.sort("rows", descending=True, maintain_order=True)["forecaster"]
-        ranked = [*told, *declared, *best, *busiest.unique(maintain_order=True).head(MOST_FORECASTERS)]
-        known = set(self.everyone)
-        return [name for name in dict.fromkeys(ranked) if name in known][:MOST_FORECASTERS]
+        ranked, known = [*best, *busiest.unique(maintain_order=True).head(MOST_FORECASTERS)], set(self.everyone)
+        kept = [name for name in dict.fromkeys([*told, *declared, *ranked]) if name in known][:MOST_FORECASTERS]
+        return [name for name in dict.fromkeys([*ranked, *kept]) if name in kept]
 
     @cached_property
     def places(self) -> dict[str, int]:

@@ -124,6 +124,11 @@ def listed(names: Sequence[str], most: int = 4) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
+def is_sized_in(sentence: str, name: str) -> bool:
+    """Whether a finding on several forecasters gives this one's figure, as in ': A by 1.5 points and B by 1.2'."""
+    return any(f"{before} {named(name)} by " in sentence for before in (":", ",", " and"))
+
+
 def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 1].rstrip() + "…"
 

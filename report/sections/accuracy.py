@@ -66,11 +66,12 @@ def duels(audit: Audit, view: View) -> list[Row]:
 def duel_row(audit: Audit, row: Row, group: str = "") -> PlotRow:
     first, second = (words.shortened(row[key], 40) for key in ("forecaster", "rival"))
     drawn = plot_row(audit, row, "lead", f"{first} over {second}", group)
+    years = "" if words.years(row) == group else words.years(row)
     return replace(
         drawn,
         who=audit.who(row["forecaster"], row["rival"]),
         tip=f"{words.number(row['brier'])} against {words.number(row['brier_rival'])}: a lead of {drawn.tip}",
-        remark=f"{drawn.remark} · {', '.join(filter(None, [words.counted(row['n'], 'question'), words.years(row)]))}",
+        remark=f"{drawn.remark} · {', '.join(filter(None, [words.counted(row['n'], 'question'), years]))}",
     )
 
 

@@ -18,10 +18,9 @@ LEGEND = [
 
 
 def paneled(audit: Audit) -> list[str]:
-    """The forecasters that get a panel: those that a finding names come first."""
+    """The forecasters that get a panel."""
     room = min(MOST_PANELS, max(1, MOST_DOTS // (len(audit.study.bin_edges()) - 1)))
-    told = {row["forecaster"] for row in audit.findings} if audit.is_field else set()
-    return [audit.focus] if audit.focus else sorted(audit.forecasters, key=lambda name: name not in told)[:room]
+    return [audit.focus] if audit.focus else audit.forecasters[:room]
 
 
 def _bins(audit: Audit, view: View) -> list[Row]:
@@ -41,7 +40,7 @@ def reliability(audit: Audit, view: View) -> Iterator[Gallery]:
     curves = grouped(audit.rows("reliability_curve", view, among("forecaster", paneled(audit))), "forecaster")
     panels = [
         diagram(audit, audit.label(who), row, bins[who], curves.get(who, []))
-        for row in audit.rows("bias", view)
+        for row in sorted(audit.rows("bias", view), key=lambda row: audit.places.get(row["forecaster"], 0))
         if (who := row["forecaster"]) in bins
     ]
     caption = "A square below the diagonal happened less often than forecast. Inside its bar, luck can explain that. "

@@ -15,6 +15,8 @@ def overall(audit: Audit, view: View) -> Iterator[Plot]:
     if rows := audit.rows("bias", view):
         rows = sorted(rows, key=lambda row: -abs(row["bias_pp"]) * audit.is_field)
         caption = "The average chance given, less the share that happened, in percentage points. "
+        if audit.study.cluster != "question" and not any(row["first_date"] for row in rows):
+            caption += "With no dates, one swing that all the questions shared cannot be ruled out. "
         caption += "" if audit.focus else left_out(len(audit.forecasters), len(audit.everyone), "bias")
         drawn = [plot_row(audit, row, "bias_pp") for row in rows]
         yield Plot("bias", "The lean over all questions", drawn, segments.ENDS, caption, open_rows=OPEN_ROWS)

@@ -14,6 +14,7 @@ MOST_LINES, MOST_FILES, MOST_REJECTS, LONGEST_NOTE, NOTES_ROOM = 60, 8, 20, 1500
 ALERTS = {
     "out_of_date": "Some of the data is out of date.",
     "scope": "This version covers only part of the study.",
+    "cut": "This is only part of a study.",
     "results_as_prices": "Some prices are not forecasts.",
     "clustering": "The intervals are too narrow.",
 }

@@ -65,7 +65,7 @@ def _on_all_questions(audit: Audit, view: View) -> Iterator[Gallery]:
     points = [point for line in lines.values() for point in line]
     scale, labels = drawing.Scale.over(points, 0), [*map(words.brief, horizons)]
     panels = [drawing.trend_panel(audit.label(who), line, labels, scale, UP) for who, line in lines.items()]
-    caption = "The points are not joined: each horizon has its own questions, and a change can come from that alone. "
+    caption = "The points are not joined: each forecaster and horizon has its own questions, some harder than others. "
     caption += left_out(MOST_POINTS, len(audit.horizons), "bias") or left_out(MOST_PANELS, len(audit.everyone), "bias")
     legend = drawing.key_of(points, scale)
     yield Gallery("brier across horizons", "Error on all that each had priced by then", panels, legend, caption)

@@ -69,7 +69,7 @@ def _ranks(audit: Audit, view: View) -> list[Row]:
         order, view = "ORDER BY league, rank, forecaster", "PARTITION BY horizon, price_rule"
         tops = f"row_number() OVER ({view}, league {order}) <= {MOST_RANKED} // least(league * league, 10)"
         where = f"{audit.at(audit.views)} AND league <= {MOST_LEAGUES} AND rank IS NOT NULL"
-        wanted = among("forecaster", filter(None, [audit.focus, *audit.controls]))
+        wanted = among("forecaster", filter(None, [audit.focus]))
         rows = audit.table("leaderboard", where, tail=f"QUALIFY {tops} OR {wanted} {order}")
         return grouped(rows, "horizon", "price_rule")
 
@@ -92,6 +92,9 @@ def leaderboard(audit: Audit, view: View) -> Iterator[Plot]:
         "the best of many is partly lucky. "
     )
     caption += "No shared question links the groups, so they cannot be compared. " * has_leagues
+    for row in audit.rows("bias", view, controls=True):
+        if row["forecaster"] in audit.controls:
+            caption += f"On all its questions, {audit.label(row['forecaster'])} scored {words.number(row['brier'])}. "
     caption += left_out(len(rows), len(audit.scored.filter(**view._asdict())), "leaderboard")
     best = {row["forecaster"]: row["adjusted_brier"] for row in rows}
     title = "The leaderboard" if has_leagues else _winner(Board.of(best, ""))

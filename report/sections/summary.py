@@ -44,7 +44,7 @@ def _shared_figure(audit: Audit, finding: Row) -> list[PlotRow]:
     else:
         rows = audit.rows("bias", audit.lead) if finding["figure"] else []
     figure = finding["figure"]
-    told = [row for row in rows if f"{words.named(row['forecaster'])} by " in finding["text"]]
+    told = [row for row in rows if words.is_sized_in(finding["text"], row["forecaster"])]
     verdict = "overconfidence_verdict" if figure == "overconfidence_pp" else "verdict"
     return [plot_row(audit, row, figure, verdict=verdict) for row in sorted(told, key=lambda row: -abs(row[figure]))]
 
@@ -63,8 +63,9 @@ def _picture(audit: Audit, finding: Row) -> str:
 
 
 def findings_html(audit: Audit) -> str:
-    """Claims are in bold, and never folded."""
-    findings = audit.findings[1:]
+    """Claims are in bold. They and the alarms are never folded."""
+    firm = [row for row in audit.findings[1:] if row["is_claim"] or row["kind"] == "monitor"]
+    findings = [*firm, *(row for row in audit.findings[1:] if row not in firm)]
     items = [
         markup.tag(
             "li",
@@ -76,7 +77,7 @@ def findings_html(audit: Audit) -> str:
         )
         for row in findings
     ]
-    shown = max(OPEN_FINDINGS, sum(row["is_claim"] for row in findings))
+    shown = max(OPEN_FINDINGS, len(firm))
     shown += len(items) == shown + 1
     first, rest = (markup.tag("ul", "".join(some), "findings") for some in (items[:shown], items[shown:]))
     first += markup.paragraph(SWING * any("swing" in row["text"] for row in findings[:shown]), "aside")
