@@ -300,13 +300,13 @@ def test_any_study_fits_in_two_megabytes(awkward, lab, tmp_path):
 
 def test_stale_data_as_of_and_heavy_losses_head_the_page(demo, tmp_path):
     sql = "INSERT INTO notes VALUES ('out_of_date', 'Kalshi did not answer.'), ('brand_new', 'Something else.');"
-    sql += "UPDATE sources SET problem = 'It did not answer.', open_questions = 8, priced_share = 0.75"
+    sql += "INSERT INTO sources VALUES ('Kalshi', 'kalshi', NULL, -3, 8, 0.75, 'It did not answer.')"
     keys = {"as_of_given": True, "as_of": datetime(2024, 3, 1, 12, tzinfo=UTC)}
     page = rendered_again(demo, tmp_path, sql, counts={"Sheet": Counts(stored=60, rejected=40)}, **keys)
     header = page[page.index("<header>") : page.index("</header>")]
     assert "Kalshi did not answer." in header and "As of 1 March 2024, 12:00 UTC" in header
     assert "40 of 100 rows of the source Sheet could not be read." in words_of(page, "findings")
-    assert says_in_order(words_of(page, "sources"), "synthetic Out of date: It did not answer.", "8 75%")
+    assert says_in_order(words_of(page, "sources"), "Kalshi Out of date: It did not answer.", "−3 8 75%")
     assert says_in_order(words_of(page, "monitor"), "yes-biased Alarm: priced too high", "fair No alarm")
     assert "Brand new Something else." in words_of(page, "method")
 
@@ -323,7 +323,8 @@ def test_changes_are_told_with_their_causes(midterms, tmp_path):
 
 
 def test_the_page_does_not_depend_on_the_order_of_the_ledger(midterms, tmp_path):
-    shuffle = "CREATE TABLE t AS FROM stored.picks ORDER BY hash(question_id, p); CREATE OR REPLACE VIEW stored.picks AS FROM t"
+    shuffle = "CREATE TABLE t AS FROM stored.picks ORDER BY hash(question_id, p);"
+    shuffle += "CREATE OR REPLACE VIEW stored.picks AS FROM t"
     assert rendered_again(midterms, tmp_path, shuffle) == midterms.report.read_text(encoding="utf-8")
 
 

@@ -173,5 +173,5 @@ def questions_html(audit: Audit, views: list[View], quotes: Quotes, room: int) -
         "<span>Result</span></div>"
     )
     more = '<button id="more" class="scripted" type="button">Show more</button>'
-    listed = f'<div id="list">{"".join(items)}</div>'
-    return markup.paragraph(told) + tools + listed + more + markup.paragraph(quotes.told, "aside")
+    listing = f'<div id="list">{"".join(items)}</div>'
+    return markup.paragraph(told) + tools + listing + more + markup.paragraph(quotes.told, "aside")

@@ -32,9 +32,7 @@ def monitor_blocks(audit: Audit) -> Iterator[Block]:
 
 
 def health_blocks(audit: Audit) -> Iterator[Block]:
-    """A finished study has no health to report."""
-    sources = audit.table("sources")
-    if any(row["problem"] or row["open_questions"] for row in sources):
+    if sources := audit.table("sources"):
         rows = [
             [
                 words.shortened(row["source"], 80),
