@@ -124,7 +124,7 @@ def test_2022_gives_every_reason_and_no_empty_section_or_setting(midterms):
         assert rule.reason in page
     assert midterms.study.sources[0].credit in page and "the outcome has no time" in page
     assert says_in_order(words_of(midterms, "left-out"), "not a separate forecast. (Election Betting Odds) 80 25.0%")
-    assert not re.search("corrected\\?|Running check|How fresh|price =|Since the last", page)
+    assert not re.search("corrected\\?|Running check|How fresh|price =|Since the last|up to date", page)
 
 
 def test_a_line_joins_horizons_only_on_the_same_questions(midterms):

@@ -32,7 +32,9 @@ def monitor_blocks(audit: Audit) -> Iterator[Block]:
 
 
 def health_blocks(audit: Audit) -> Iterator[Block]:
-    if sources := audit.table("sources"):
+    """A finished study has no health to report."""
+    sources = audit.table("sources")
+    if any(row["problem"] or row["open_questions"] for row in sources):
         rows = [
             [
                 words.shortened(row["source"], 80),
