@@ -39,7 +39,7 @@ def with_roles(cut: pl.DataFrame, columns: dict[str, list[str]]) -> pl.DataFrame
 
 
 def ledger_of_cut(
-    cut: pl.DataFrame, name: str, choices: dict[str, Any], covers_all_answers: bool | None, like: "Results | None"
+    cut: pl.DataFrame, name: str, choices: dict[str, Any], source_keys: dict[str, Any], like: "Results | None"
 ) -> tuple[Study, Ledger, list[str]]:
     """The study that the cut amounts to, its ledger, and the files that it names. `choices` are a study's keys."""
     if "fill_missing_side" in choices:
@@ -50,8 +50,7 @@ def ledger_of_cut(
         cut = _with_the_runs(cut, whole)
     cut = completed(cut, name)
     keys = keys_of_cut(cut) if like is None else _keys_of_run(like, cut)
-    if covers_all_answers is not None:
-        keys["sources"] = [source | {"covers_all_answers": covers_all_answers} for source in keys["sources"]]
+    keys["sources"] = [source | source_keys for source in keys["sources"]]
     added = choices.get("controls", {})
     study = validate_study({"name": "score"} | keys | choices | {"controls": keys["controls"] | added}, "score")
     cut = pl.concat([cut, *(_control_rows(cut, control, study.controls[control]) for control in added)])
@@ -90,10 +89,8 @@ def _keys_of_run(like: "Results", cut: pl.DataFrame) -> dict[str, Any]:
     study, present = like.study, set(cut["forecaster"].unique())
     spent = {"sources", "calendar", "matches", "overrides", "notify", "publish_to"}
     keys = study.model_dump(exclude_defaults=True, exclude=spent)
-    sources = [
-        source.model_dump(include={"name", "covers_all_answers", "columns", "credit", "timezone"}) | {"path": "cut"}
-        for source in study.sources
-    ]
+    kept = {"name", "namespace", "covers_all_answers", "ordered", "sides", "columns", "credit", "timezone"}
+    sources = [source.model_dump(include=kept) | {"path": "cut"} for source in study.sources]
     return keys | {
         "sources": sources,
         "controls": study.controls,

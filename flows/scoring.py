@@ -67,7 +67,8 @@ def score_table(table: Any, keys: dict[str, Any], like: Results | None = None) -
         for line, reason in rows.unread.head(1).rows():
             raise AuditError(f"{file}, line {line}: {reason}. Mend that row, or export the cut again.")
         cut = with_roles(rows.frame.drop(LINE), own.columns)
-        study, ledger, files = ledger_of_cut(cut, name, choices, own.covers_all_answers, like)
+        of_events = own.model_dump(include={"covers_all_answers", "ordered"}, exclude_unset=True)
+        study, ledger, files = ledger_of_cut(cut, name, choices, of_events, like)
         groups, rejects = group_questions(ledger.questions, study), empty(REJECTS)
         is_ungrouped = groups.of_question["is_ungrouped"].any()
         notes = [CUT, *[INDEPENDENT] * is_ungrouped, *groups.notes(study)]

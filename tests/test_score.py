@@ -75,8 +75,12 @@ def test_a_table_is_the_same_whichever_is_asked_for_first(table):
 
 def test_score_takes_out_a_margin():
     odds = pl.DataFrame({"home": [1.8, 1.5], "away": [1.8, 2.5], "winner": ["H", "A"]})
-    pairs = oddsaudit.score(odds, odds="decimal", sides={"H": "home", "A": "away"}, rescale_sides=True, by="side").pairs
-    assert pairs.filter(side="H")["p"].to_list() == approx([0.5, 0.625])
+    keys = {"odds": "decimal", "sides": {"H": "home", "A": "away"}, "ordered": True}
+    results = oddsaudit.score(odds, rescale_sides=True, by="side", **keys)
+    assert results.pairs.filter(side="H")["p"].to_list() == approx([0.5, 0.625])
+    cut = oddsaudit.score(odds, **keys)
+    for scores in (results, oddsaudit.score(cut.pairs, like=cut, rescale_sides=True)):
+        assert one(scores.event_scores)["rps"] == approx((0.5**2 + 0.625**2) / 2)
 
 
 def test_a_report_never_replaces_its_input(table, tmp_path):

@@ -45,6 +45,7 @@ def score(
     rescale_sides: Annotated[
         str | None, _option(ASKED, "Take out the margin: proportional, shin or power.", "METHOD")
     ] = None,
+    ordered: Annotated[bool, typer.Option("--ordered", help="The sides are in order: give the RPS too.")] = False,
     bins: Annotated[int, _option(ASKED, "How many calibration bins. Default: 10.")] = 10,
     prices_are_forecasts: Annotated[
         bool, typer.Option("--prices-are-forecasts", help="Score prices that look like results.")
@@ -82,6 +83,7 @@ def score(
         "lines": lines and lines.strip("[]").replace("-", ",").split(","),
         "title": title, "cluster": cluster, "prices_are_forecasts": prices_are_forecasts or None,
         "bands": bands and bands_from(bands), "controls": controls and controls_from(controls),
+        "ordered": ordered or None,
         "rescale_sides": True if rescale_sides in ("proportional", "true") else rescale_sides,
     }  # fmt: skip
     splits = [*(by or ()), *([name.strip() for name in names.split(",")] for names in cross or ())]
