@@ -25,11 +25,13 @@ def list_versions(published: Versions) -> pl.DataFrame:
     """A row for each version and series with pairs, oldest first. A version with no pairs has one, with no figures."""
     published.find()
     latest, held, history = published.latest(), published.held(), published.history()
+    pinned = published.pinned()
     entries = pl.DataFrame(
         [
             {"version": entry.version, "published_at": entry.time, "as_of": entry.as_of}
             | {
                 "latest": entry.version == latest,
+                "pinned": entry.version in pinned,
                 "pruned": entry.version not in held,
                 "partial": not entry.moves_latest,
             }

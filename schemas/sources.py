@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from oddsaudit.schemas.environment import VARIABLE
 from oddsaudit.schemas.errors import nearest
 from oddsaudit.schemas.horizons import Horizon
 from oddsaudit.schemas.keys import Age, Name, Probability, Section, Text, Texts, Zone, as_list
@@ -17,7 +18,7 @@ DEFAULT_KIND = "table"
 class Download(Section):
     """A file on the web, pinned where it has a SHA-256."""
 
-    url: str = Field(pattern=r"^https?://")
+    url: str = Field(pattern=rf"^(https?://|{VARIABLE})")
     sha256: str | None = None
 
     @field_validator("sha256")
@@ -229,6 +230,6 @@ class Source(Table):
 
 
 def checked_address(url: str) -> str:
-    if not re.fullmatch(r"https?://[^\s/?#]+[^\s?#]*", url):
+    if not re.fullmatch(rf"(https?://[^\s/?#]+|{VARIABLE})[^\s?#]*", url):
         raise ValueError("write an address such as https://example.org/v0, with no query")
     return url.rstrip("/")

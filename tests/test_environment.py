@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from bucket_support import new_bucket, s3_server  # noqa: F401
 from support import http_server
+from venue_servers import Manifold
 
 from oddsaudit import AuditError
 from oddsaudit.flows.delivery import deliver
@@ -137,3 +138,23 @@ def test_a_literal_notify_is_not_in_the_stored_text_however_it_is_spelled(lab):
         with pytest.raises(AuditError) as raised:
             load_study(lab.study(wrong))
         assert SECRET not in str(raised.value)
+
+
+def test_a_whole_url_and_a_venues_address_may_be_variables(lab, monkeypatch, caplog):
+    caplog.set_level(logging.DEBUG)
+    with Manifold() as venue, http_server(Site) as site:
+        venue.add("a", bets={"2024-01-02": 0.6}, resolution="YES")
+        address = parse_toml(venue.keys, "")["base_url"]
+        monkeypatch.setenv("VENUE", address + "/")
+        monkeypatch.setenv("FILE", f"{site}/{SECRET}.csv")
+        keys = {"top": 'horizons = ["open+7d"]', "path": None, "tail": '[[sources]]\nname = "t"\nurl = "${FILE}"\nset.opened = "2024-03-12T06:00Z"'}
+        first = lab.run(source=venue.keys.replace(address, "${VENUE}"), **keys)
+        assert {("a", 0.6), ("web", 0.4)} <= set(first.pairs["question", "p"].rows())
+        venue.fault = lambda request: 403
+        assert lab.run().failed_sources["m"].startswith("${VENUE}/")
+    for text in (everything_in(lab.workspace), caplog.text):
+        assert SECRET not in text and "127.0.0.1" not in text
+    monkeypatch.delenv("VENUE")
+    monkeypatch.delenv("FILE")
+    assert lab.run(options={"offline": True}).version == first.version
+    assert verify_version(Versions(Workspace.at(lab.workspace), "s"), first.version, Workers()) == []

@@ -34,6 +34,7 @@ def test_keep_spares_the_newest_and_the_pinned_here_and_in_the_copies(kept):
     assert [(copy / "results.duckdb").exists() for copy in copies] == [True, False, True, True]
     assert all((copy / "report.html").exists() for copy in copies)
     assert len(list(lab.workspace.glob("lake/*"))) == 3
+    assert [entry["pinned"] for entry in lab.json("versions", "s")["versions"]] == [True, False, False, False]
     assert verify_version(published, results[0].version, Workers()) == []
 
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from oddsaudit.flows.reviewing import Recomputed
 
 MOST_NAMED, MOST_SERIES = 30, 6
-STATES = ("latest", "pruned", "partial")
+STATES = ("latest", "pinned", "pruned", "partial")
 
 
 def show_versions(study: str, versions: pl.DataFrame, as_json: bool) -> None:

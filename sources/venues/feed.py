@@ -13,11 +13,13 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode
 
 from oddsaudit.schemas.addresses import without_credentials
+from oddsaudit.schemas.environment import expand
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.fetch_errors import FetchError, NotFoundError, RefusedError, TransientError, UnfetchedError
 from oddsaudit.schemas.records import Receipt
 from oddsaudit.schemas.sources import Source, checked_address
 from oddsaudit.sources.pace import pace_of
+from oddsaudit.sources.private import real_address
 from oddsaudit.sources.venues.outlook import Outlook
 from oddsaudit.sources.venues.payloads import json_text
 from oddsaudit.transforms.times import microseconds
@@ -102,7 +104,7 @@ class Feed:
     def _client(self) -> "Client":
         from oddsaudit.sources.web import Client
 
-        return Client(pace_of(self.base, self.rate), "application/json")
+        return Client(pace_of(expand(self.base), self.rate), "application/json")
 
     @property
     def error(self) -> FetchError | None:
@@ -198,7 +200,10 @@ class Feed:
             client = self._client
             self.outlook.count(client.pace.gap)
         try:
-            return client.get(address, keep, LARGEST_RESPONSE, posted)
+            # Only the study's own part is expanded: the rest may hold a venue's words.
+            own = self.source.base_url or ""
+            with real_address(own, without_credentials(own)) as real:
+                return client.get(real.rstrip("/") + address.removeprefix(own), keep, LARGEST_RESPONSE, posted)
         except NotFoundError:
             self.mark(request + ABSENT)
             raise
