@@ -16,7 +16,7 @@ from oddsaudit.schemas.records import Input, Note, Provenance, Scope
 from oddsaudit.schemas.sources import Download, Source, Table
 from oddsaudit.schemas.study import Study
 from oddsaudit.sources.accumulating import Accumulation
-from oddsaudit.sources.archiver import FileArchiver
+from oddsaudit.sources.archiver import FileArchiver, UnreachedError
 from oddsaudit.sources.downloads import Downloader
 from oddsaudit.sources.registry import access_of, terms_of
 from oddsaudit.sources.unfinished import refuse_unfinished
@@ -43,7 +43,7 @@ class Fetching:
 
     @cached_property
     def files(self) -> FileArchiver:
-        return FileArchiver(self.workspace, self.folder, self.workers)
+        return FileArchiver(self.workspace, self.folder, self.workers, self.offline)
 
     @cached_property
     def downloader(self) -> Downloader:
@@ -172,7 +172,13 @@ class Fetcher:
     def _archive(self, table: Table, questions: int | None, downloader: Downloader) -> list[Input]:
         files, kept = self.fetching.files, self.accumulation
         matching = kept.without_emptied_patterns(table, questions, files) if kept else table
-        inputs = files.table(matching, self.name, questions)
+        try:
+            inputs = files.table(matching, self.name, questions)
+        except UnreachedError as error:
+            self._download_error = self._download_error or error
+            if error.archived is None:
+                raise
+            inputs = error.archived
         for download in table.url:
             try:
                 receipt = downloader.get(download, self.name)

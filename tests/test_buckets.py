@@ -131,6 +131,15 @@ def test_a_bucket_that_refuses_leaves_its_objects_as_they_last_stood(lab, bucket
             archive(lab, f"{bucket.url}/other/*", offline=True)
 
 
+def test_a_bucket_that_never_answered_is_told_and_not_just_left_out(lab, bucket):
+    results = lab.run(
+        QUOTES.format("a", 0.1),
+        tail=f'[[sources]]\nname = "far"\npath = "{bucket.url}-absent/*.csv"',
+        options={"dry_run": True},
+    )
+    assert "no such bucket" in results.failed_sources["far"]
+
+
 @pytest.mark.parametrize("path", ["s3://key:hunter2@b/*.csv", "s3://b/a.csv?secret_key=hunter2", "gs://hunter2/a.csv"])
 def test_a_path_that_is_no_s3_address_is_refused_unshown(lab, bucket, path):
     with pytest.raises(AuditError, match="AWS_ENDPOINT_URL") as raised:

@@ -147,7 +147,8 @@ def test_a_whole_url_and_a_venues_address_may_be_variables(lab, monkeypatch, cap
         address = parse_toml(venue.keys, "")["base_url"]
         monkeypatch.setenv("VENUE", address + "/")
         monkeypatch.setenv("FILE", f"{site}/{SECRET}.csv")
-        keys = {"top": 'horizons = ["open+7d"]', "path": None, "tail": '[[sources]]\nname = "t"\nurl = "${FILE}"\nset.opened = "2024-03-12T06:00Z"'}
+        table = '[[sources]]\nname = "t"\nurl = "${FILE}"\nset.opened = "2024-03-12T06:00Z"'
+        keys = {"top": 'horizons = ["open+7d"]', "path": None, "tail": table}
         first = lab.run(source=venue.keys.replace(address, "${VENUE}"), **keys)
         assert {("a", 0.6), ("web", 0.4)} <= set(first.pairs["question", "p"].rows())
         venue.fault = lambda request: 403

@@ -74,6 +74,7 @@ def test_from_snapshots_in_a_bucket_to_a_published_report_with_alerts(lab, bucke
         heard.clear()
         with monkeypatch.context() as outage:
             outage.setenv("AWS_ENDPOINT_URL", refusing)
+            assert command("oddsaudit run races.toml --offline --dry-run").exit_code == 0
             assert command().exit_code == 3
         assert len(StoredTables(lab.folder / "oddsaudit-workspace/reports/races/latest.duckdb")["pairs"]) == 2
         assert any("market" in told["message"] and "refuses" in told["message"] for told in heard), heard
