@@ -75,7 +75,7 @@ class FileArchiver:
         folders = cache(Path.resolve)
         for pattern in patterns:
             for path, name in self._matches(pattern, source).items():
-                _refuse_unsaved_changes(path, name)
+                refuse_unsaved_changes(path, name)
                 found.setdefault(_real_path(path, folders), name)
         return found
 
@@ -110,7 +110,7 @@ def _is_file(path: Path, name: str) -> bool:
         return path.is_file()
 
 
-def _refuse_unsaved_changes(path: Path, name: str | None = None) -> None:
+def refuse_unsaved_changes(path: Path, name: str | None = None) -> None:
     """A database's newest rows may be in its write-ahead log, which would not be archived with it."""
     if path.suffix.lower() in DATABASE_SUFFIXES:
         name = name or str(path)

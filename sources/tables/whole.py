@@ -9,7 +9,7 @@ import polars as pl
 
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.stages import Facts
-from oddsaudit.sources.archiver import _refuse_unsaved_changes
+from oddsaudit.sources.archiver import refuse_unsaved_changes
 from oddsaudit.sources.tables.formats.rows import Rows
 from oddsaudit.sources.tables.mapping import FILE, LINE, Shape, distinct_names
 from oddsaudit.sources.tables.outcome_columns import refuse_unknown_words, settle_winners
@@ -27,7 +27,7 @@ def whole_table(table: Path | pl.DataFrame, name: str, shape: Shape) -> Rows:
             if shape.keys.sql:
                 batches = list(run_query(iter(batches), name, shape.keys, Path(scratch)))
         elif table.is_file():
-            _refuse_unsaved_changes(table, name)
+            refuse_unsaved_changes(table, name)
             batches = list(table_rows(table, name, shape, Path(scratch)))
         else:
             raise AuditError(f"There is no file {table}.")
