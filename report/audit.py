@@ -16,7 +16,7 @@ from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.tables import TABLES
 from oddsaudit.schemas.verdicts import MOSTLY_COVERED
 from oddsaudit.transforms.names import plain
-from oddsaudit.warehouse.connections import fetch, literal
+from oddsaudit.warehouse.connections import fetch, literal, quoted
 
 MOST_FORECASTERS, MOST_CONTROLS, MOST_VIEWS = 50, 6, 12
 COLOURS = 10  # with more forecasters than colours, they are a field
@@ -111,6 +111,15 @@ class Audit:
         ranked, known = [*best, *busiest.unique(maintain_order=True).head(MOST_FORECASTERS)], set(self.everyone)
         kept = [name for name in dict.fromkeys([*told, *declared, *ranked]) if name in known][:MOST_FORECASTERS]
         return [name for name in dict.fromkeys([*ranked, *kept]) if name in kept]
+
+    @cached_property
+    def stored(self) -> str:
+        """The schema of the ledger's narrow tables, which an analyst's connection does not search. Empty if none."""
+        found = self.query(
+            "SELECT database_name FROM duckdb_schemas() WHERE schema_name = 'stored' "
+            "AND database_name IN (current_database(), 'results') ORDER BY database_name != current_database()"
+        )
+        return f"{quoted(found[0]['database_name'])}.stored" if found else ""
 
     @cached_property
     def places(self) -> dict[str, int]:

@@ -141,7 +141,9 @@ def strips(plot: Plot) -> tuple[Scale, str, list[str]]:
             parts += shape("runs left", 0, "50%") * (row.low < scale.ticks[0])
             parts += shape("runs right", "100%", "50%") * (row.high > scale.ticks[-1])
         drawn.append(parts if row.mark == "bar" else parts + shape(_shape_of(row), x(row.estimate), "50%"))
-    return scale, "".join(text(x(tick), 12, scale.label(tick)) for tick in scale.ticks), drawn
+    every = 1 + (len(scale.ticks) > 6)  # so that the labels fit a phone; zero keeps its own
+    labelled = scale.ticks[scale.ticks.index(0) % every if 0 in scale.ticks else 0 :: every]
+    return scale, "".join(text(x(tick), 12, scale.label(tick)) for tick in labelled), drawn
 
 
 def trend(lines: Sequence[Sequence[PlotRow]], labels: Sequence[str], scale: Scale, up: str, joined: bool) -> str:

@@ -40,12 +40,12 @@ def _errors(audit: Audit, view: View) -> Errors:
 
     def read() -> dict[View, Errors]:
         where = f"{audit.at(audit.views)} AND {among('forecaster', audit.places)}"
-        series = audit.query(f"FROM stored.series WHERE {where}")
+        series = audit.query(f"FROM {audit.stored}.series WHERE {where}")
         pairs = fetch(
             audit.connection,
-            f"SELECT series, question_id, p - {CERTAIN} * CAST(y AS INTEGER) AS miss FROM stored.picks "
+            f"SELECT series, question_id, p - {CERTAIN} * CAST(y AS INTEGER) AS miss FROM {audit.stored}.picks "
             f"WHERE series IN ({', '.join(str(row['series']) for row in series) or 'NULL'}) "
-            "AND status = (SELECT id FROM stored.statuses WHERE name = 'scored')",
+            f"AND status = (SELECT id FROM {audit.stored}.statuses WHERE name = 'scored')",
         ).partition_by("series", as_dict=True)
         ids = _questions(audit)["question_id"].to_numpy()
         errors: dict[View, Errors] = {}
@@ -101,7 +101,7 @@ def _goes_by_comparisons(audit: Audit) -> bool:
 
     The first release stored no narrow tables.
     """
-    return "matches" in audit.notes or "results_as_prices" in audit.notes or "questions" not in audit.tables
+    return "matches" in audit.notes or "results_as_prices" in audit.notes or not audit.stored
 
 
 def cycle_boards(audit: Audit, view: View) -> list[Board]:

@@ -30,9 +30,9 @@ def _choose(audit: Audit, most: int) -> tuple[pl.DataFrame, int]:
         f"""
         SELECT question_id, max(abs(p - {CERTAIN} * CAST(y AS INTEGER))) AS miss,
             max(p) - min(p) AS gap, max(volume) AS volume
-        FROM stored.picks
-        WHERE series IN (SELECT series FROM stored.series WHERE {audit.is_own} AND {audit.at([audit.lead])})
-            AND status IN (SELECT id FROM stored.statuses WHERE {among("name", PRICED)})
+        FROM {audit.stored}.picks
+        WHERE series IN (SELECT series FROM {audit.stored}.series WHERE {audit.is_own} AND {audit.at([audit.lead])})
+            AND status IN (SELECT id FROM {audit.stored}.statuses WHERE {among("name", PRICED)})
         GROUP BY question_id
         """,
     )
