@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import duckdb
 import polars as pl
 
+from oddsaudit.flows.saving import report_path, save_page
 from oddsaudit.schemas.errors import AuditError, nearest
 from oddsaudit.schemas.health import sources_table
 from oddsaudit.schemas.study import Study
@@ -97,9 +98,13 @@ class Results:
 
     def write_report(self, path: str | os.PathLike[str]) -> Path:
         """Save the whole report as one HTML file, and return its path."""
-        from oddsaudit.flows.saving import save_report
+        from oddsaudit.report.page import render_report
 
-        return save_report(self, path)
+        target = report_path(path)
+        if self.version and self.report:
+            return save_page(self.report.read_bytes(), target)
+        with self._database() as connection:
+            return save_page(render_report(connection, self.study, None, None).encode(), target)
 
     def _repr_html_(self) -> str | None:
         from oddsaudit.report.notebook import summary_html

@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from oddsaudit.flows.results import Results
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.warehouse.workspace import local_path, move_into_place
 
@@ -17,20 +16,14 @@ def report_path(path: str | os.PathLike[str], table: Path | None = None) -> Path
         raise AuditError(f"--report {target}: a report is a web page. Give a name that ends in .html.")
     if target.exists() and (not target.is_file() or (table and table.exists() and target.samefile(table))):
         raise AuditError(f"--report {target} is the table to score, or is no ordinary file. Give another name.")
-    return target.resolve()
-
-
-def save_report(results: Results, path: str | os.PathLike[str]) -> Path:
-    target = report_path(path)
+    target = target.resolve()
     if any((folder / "FORMAT").is_file() and target.is_relative_to(folder / "reports") for folder in target.parents):
         raise AuditError(f"{target} is among a workspace's own files, which must not change. Give another name.")
-    if results.version and results.report:
-        page = results.report.read_bytes()
-    else:
-        from oddsaudit.report.page import render_report
+    return target
 
-        with results.connect() as connection:
-            page = render_report(connection, results.study, None, None).encode()
+
+def save_page(page: bytes, target: Path) -> Path:
+    """It appears whole or not at all."""
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(prefix=".oddsaudit-", dir=target.parent) as scratch:
