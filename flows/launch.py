@@ -3,10 +3,9 @@
 import os
 import sys
 from collections.abc import Callable
-from contextlib import nullcontext
 from typing import Any
 
-from oddsaudit.flows.notifying import telling_of_a_failed_start
+from oddsaudit.flows.notifying import notifier_of, telling_of_a_failed_start
 from oddsaudit.flows.pipeline import audit
 from oddsaudit.flows.prefect_settings import names_a_server
 from oddsaudit.flows.request import Request
@@ -58,13 +57,12 @@ def require_server() -> None:
 def run_flow(flow: Callable[..., Results], parameters: dict[str, Any]) -> Results:
     from oddsaudit.flows.tasks import OutOfDateError
 
-    is_silent = any(parameters.get(name) for name in ("dry_run", "offline", "as_of", "cycles", "start", "end"))
-    with nullcontext() if is_silent else telling_of_a_failed_start(parameters["study"], parameters["workspace"]):
+    with telling_of_a_failed_start(parameters):
         require_server()
-    try:
-        return flow(**parameters)
-    except OutOfDateError as error:  # the flow run has failed, and the caller learns of it from the results
-        return error.results
+        try:
+            return flow(**parameters)
+        except OutOfDateError as error:  # the flow run has failed, and the caller learns of it from the results
+            return error.results
 
 
 def run_plainly(request: Request, progress: Progress | None) -> Results:
@@ -74,5 +72,5 @@ def run_plainly(request: Request, progress: Progress | None) -> Results:
     silence_prefect()
     from oddsaudit.flows.cluster import ClusterWorkers, connect_to_cluster
 
-    with connect_to_cluster(request.dask, request.workspace) as client:
+    with notifier_of(request).telling_of_failure(), connect_to_cluster(request.dask, request.workspace) as client:
         return audit(request, Steps(request.workspace, request.file.study, ClusterWorkers(client, progress)))

@@ -2,20 +2,23 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from oddsaudit.flows.events import OUTCOMES, Event, Told, Unsent, failure_events, night_events, reversal_events
+from oddsaudit.flows.request import Request
 from oddsaudit.flows.results import Results
 from oddsaudit.flows.studies import study_keys, study_name
 from oddsaudit.schemas.addresses import without_credentials
 from oddsaudit.schemas.environment import concealed, expand
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.keys import as_list
+from oddsaudit.schemas.records import Scope
 from oddsaudit.warehouse.nights import Nights
 from oddsaudit.warehouse.workspace import Workspace, log
 
@@ -89,15 +92,25 @@ class Notifier:
             self.nights.write(TOLD, told.model_copy(update={"unsent": [one for one in unsent if one.places]}))
 
 
+def notifier_of(request: Request, emit: Callable[[Event], None] | None = None) -> Notifier:
+    """Nobody is told of a trial, or of a run that looks at the past, at a part or only at the archive."""
+    study = request.file.study
+    if request.dry_run or request.offline or request.as_of or request.scope != Scope():
+        return Notifier(Nights(request.workspace, study.name), [])
+    return Notifier(Nights(request.workspace, study.name), study.notify, emit, request.file.text)
+
+
 @contextmanager
-def telling_of_a_failed_start(study: str, workspace: str | None) -> Iterator[None]:
-    """For a study that cannot be loaded, or a Prefect server that is down. Only its name and `notify` are read."""
+def telling_of_a_failed_start(parameters: Mapping[str, Any]) -> Iterator[None]:
+    """For a study that cannot be loaded, or a server that is down. What the run has told is not told again."""
     try:
         yield
     except AuditError as error:
-        with suppress(AuditError, OSError):
-            addresses = [str(address) for address in as_list(study_keys(Path(study).expanduser()).get("notify", []))]
-            Notifier(Nights(Workspace.at(workspace), study_name(study)), addresses).tell_of_failure(error)
+        if not any(parameters.get(name) for name in ("dry_run", "offline", "as_of", "cycles", "start", "end")):
+            with suppress(AuditError, OSError):
+                keys = study_keys(Path(parameters["study"]).expanduser())
+                nights = Nights(Workspace.at(parameters["workspace"]), study_name(parameters["study"]))
+                Notifier(nights, [*map(str, as_list(keys.get("notify", [])))], None, str(keys)).tell_of_failure(error)
         raise
 
 

@@ -5,6 +5,7 @@
 
 from contextlib import suppress
 
+from oddsaudit.flows.notifying import notifier_of
 from oddsaudit.flows.request import Request
 from oddsaudit.flows.results import Results, dry_run_results
 from oddsaudit.flows.steps import Steps
@@ -19,7 +20,7 @@ from oddsaudit.warehouse.lake import again_after_damage
 
 
 def audit(request: Request, steps: Steps) -> Results:
-    notifier = steps.notifier(request)
+    notifier = notifier_of(request, steps.emit)
     with notifier.telling_of_failure(), request.workspace.writing(), request.fetchers(steps.workers) as fetchers:
         fetch_sources(fetchers, steps)
         analysis = analyse(fetchers, steps)

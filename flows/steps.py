@@ -9,13 +9,12 @@ import polars as pl
 from oddsaudit.flows.delivery import deliver
 from oddsaudit.flows.events import Event
 from oddsaudit.flows.notifying import Notifier
-from oddsaudit.flows.request import Request
 from oddsaudit.flows.results import Results, published_results
 from oddsaudit.flows.studies import StudyFile
 from oddsaudit.report.findings import findings_table
 from oddsaudit.report.page import render_report
 from oddsaudit.schemas.errors import AuditError
-from oddsaudit.schemas.records import Counts, Note, Provenance, Scope
+from oddsaudit.schemas.records import Counts, Note, Provenance
 from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.units import ALWAYS
 from oddsaudit.sources.bundles import bundles_of
@@ -41,7 +40,6 @@ from oddsaudit.warehouse.drafts import Draft, changes_since_latest, draft_versio
 from oddsaudit.warehouse.ingest import fill_lake
 from oddsaudit.warehouse.lake_views import add_lake_views
 from oddsaudit.warehouse.lookups import look_before_halts, look_up_quotes
-from oddsaudit.warehouse.nights import Nights
 from oddsaudit.warehouse.pruning import note_parts_in_use
 from oddsaudit.warehouse.versions import DATABASE, REPORT, Versions
 from oddsaudit.warehouse.workers import Workers
@@ -173,14 +171,6 @@ class Steps:
         problems = deliver(self.published, file, in_use=results.version)
         self.say(" ".join(problems) or f"Places that have the latest version: {len(file.study.publish_to)}.")
         return replace(results, failed_copies=problems)
-
-    def notifier(self, request: Request) -> Notifier:
-        """Nobody is told of a trial, or of a run that looks at the past, at a part or only at the archive."""
-        is_silent = request.dry_run or request.offline or request.as_of or request.scope != Scope()
-        nights = Nights(self.workspace, self.study.name)
-        if is_silent:
-            return Notifier(nights, [])
-        return Notifier(nights, self.study.notify, self.emit, request.file.text)
 
     def notify(self, notifier: Notifier, analysis: Analysis, results: Results) -> None:
         """Tell of what has gone bad, recovered, been reversed or set off the alarm since the last night."""

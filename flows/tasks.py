@@ -18,6 +18,7 @@ from prefect.utilities.annotations import opaque
 
 from oddsaudit.flows.cluster import dask_task_runner
 from oddsaudit.flows.events import Event
+from oddsaudit.flows.notifying import notifier_of
 from oddsaudit.flows.pipeline import audit
 from oddsaudit.flows.request import Request
 from oddsaudit.flows.results import Results
@@ -80,7 +81,8 @@ class TaskWorkers(Workers):
     def __init__(self, runner: TaskRunner[Any]) -> None:
         super().__init__()
         # Submitted from inside a step, a task would take that step's frames and this very runner to the cluster.
-        self.submit = partial(copy_context().run, runner.submit)
+        submit: Callable[..., Any] = runner.submit
+        self.submit = partial(copy_context().run, submit)
 
     def spread(
         self, title: str, work: Callable[[Workspace, Job], Result], workspace: Workspace, jobs: Sequence[Job]
@@ -113,7 +115,9 @@ def audit_as_tasks(request: Request) -> Results:
     with get_client(sync_client=True) as client:
         client.set_flow_run_name(flow_run.id, request.file.study.name)
     threads: TaskRunner[Any] = ThreadPoolTaskRunner(max_workers=THREADS)
-    with dask_task_runner(request.dask, request.workspace) if request.dask else threads as runner:
+    with notifier_of(request).telling_of_failure():
+        chosen = dask_task_runner(request.dask, request.workspace) if request.dask else threads
+    with chosen as runner:
         results = audit(request, Tasks(request.workspace, request.file.study, TaskWorkers(runner)))
     create_markdown_artifact(_summary(results), description="What the run found")
     if results.failed_sources or results.failed_copies:

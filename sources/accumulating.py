@@ -41,23 +41,22 @@ class Accumulation:
                 self._apply(Kept.model_validate_json(raw.checked_blob(workspace, receipt).read_bytes()))
         self.earlier = {content_of(member): member for member in earlier}
 
-    def without_emptied_patterns(self, table: Table, questions: int | None, files: FileArchiver) -> Table:
-        """A pattern that matches nothing is no mistake if it once did."""
-        names = [member.name for member in (self.earlier | self.kept).values() if member.questions == questions]
-
-        def is_emptied(pattern: str) -> bool:
-            try:
-                files.table(Table(path=[pattern]), self.source)
-            except AuditError as error:
-                return "no file matches" in str(error) and any(is_matched(name, [pattern]) for name in names)
-            return False
-
-        return table.model_copy(update={"path": [pattern for pattern in table.path if not is_emptied(pattern)]})
+    def present(self, table: Table, questions: int | None, files: FileArchiver) -> list[Input]:
+        """What a table's `path` matches now. A pattern that matches nothing is no mistake if it once did."""
+        try:
+            return files.table(table, self.source, questions)
+        except AuditError as error:
+            names = [member.name for member in (self.earlier | self.kept).values() if member.questions == questions]
+            emptied = [pattern for pattern in table.path if f"no file matches '{pattern}'" in str(error)]
+            if not any(is_matched(name, emptied) for name in names):
+                raise
+        others = [pattern for pattern in table.path if pattern not in emptied]
+        return self.present(table.model_copy(update={"path": others}), questions, files)
 
     def gone(self, patterns: Sequence[str], questions: int | None, present: Sequence[Input]) -> list[Input]:
         """What a table once had, besides the files that it has now."""
         contents, named = {content_of(member) for member in present}, {member.name: member for member in present}
-        gone, strangers = [], []
+        gone, strangers = list[Input](), list[Input]()
         for content, member in (self.earlier | self.kept).items():
             if member.questions != questions or content in contents:
                 continue

@@ -171,9 +171,8 @@ class Fetcher:
 
     def _archive(self, table: Table, questions: int | None, downloader: Downloader) -> list[Input]:
         files, kept = self.fetching.files, self.accumulation
-        matching = kept.without_emptied_patterns(table, questions, files) if kept else table
         try:
-            inputs = files.table(matching, self.name, questions)
+            inputs = kept.present(table, questions, files) if kept else files.table(table, self.name, questions)
         except UnreachedError as error:
             self._download_error = self._download_error or error
             if error.archived is None:

@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler
 
 import httpx
 import pytest
+from night_support import webhook
 from support import free_port, http_server, wait_for
 
 QUOTES = "question,time,last,scheduled,outcome\na,2024-03-19T02:00Z,0.4,2024-03-20T12:00Z,1\n"
@@ -141,6 +142,10 @@ def test_without_a_server_prefect_is_not_imported(lab):
 
 def test_a_server_that_is_down_is_named(lab):
     lab.write("quotes.csv", QUOTES)
-    done = lab.cli("run", lab.study(), env={"PREFECT_API_URL": f"http://127.0.0.1:{free_port()}/api"}, check=False)
+    with webhook() as hook:
+        study = lab.study(top=f'notify = "{hook.url}"')
+        done = lab.cli("run", study, env={"PREFECT_API_URL": f"http://127.0.0.1:{free_port()}/api"}, check=False)
+        [(title, text)] = hook.news()
+    assert title == "the run failed" and "cannot be reached" in text
     assert done.returncode == 1
     assert "unset PREFECT_API_URL" in done.stderr

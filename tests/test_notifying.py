@@ -71,7 +71,7 @@ def test_a_failure_is_told_once_for_each_cause_also_to_an_address_that_is_mended
 
 def test_a_study_that_cannot_be_loaded_is_told_of(lab, hook):
     study = lab.study(top=f'notify = "{hook.url}"\nhorizns = "1d"')
-    with pytest.raises(AuditError), telling_of_a_failed_start(str(study), str(lab.workspace)):
+    with pytest.raises(AuditError), telling_of_a_failed_start({"study": study, "workspace": lab.workspace}):
         load_study(study)
     [(_, text)] = hook.news()
     assert "unknown key 'horizns'" in text
