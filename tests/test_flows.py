@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler
 
 import httpx
 import pytest
-from night_support import webhook
+from night_support import TOKEN, webhook
 from support import free_port, http_server, wait_for
 
 QUOTES = "question,time,last,scheduled,outcome\na,2024-03-19T02:00Z,0.4,2024-03-20T12:00Z,1\n"
@@ -75,9 +75,10 @@ def test_a_site_that_refuses_is_red_on_its_own_fetch(lab, server):
             self.send_error(403)
 
     lab.write("quotes.csv", QUOTES)
-    with http_server(Refusing) as url:
-        study = named(lab, "refused", tail=f'[[sources]]\nname = "venue"\nkind = "kalshi"\nbase_url = "{url}"')
-        assert lab.cli("run", study, check=False).returncode == 3
+    with http_server(Refusing) as url, webhook() as hook:
+        venue = f'[[sources]]\nname = "venue"\nkind = "kalshi"\nbase_url = "{url}"'
+        study = named(lab, "refused", top=f'horizons = ["1d"]\nnotify = "{hook.url}"', tail=venue)
+        assert (lab.cli("run", study, check=False).returncode, len(hook.news())) == (3, 1)
     run, tasks = tasks_of(server, "refused")
     assert run["state_type"] == "FAILED"
     assert {name: task["run_count"] for name, task in tasks.items() if task["state_type"] == "FAILED"} == {
@@ -85,8 +86,11 @@ def test_a_site_that_refuses_is_red_on_its_own_fetch(lab, server):
     }
     [event] = events_of("refused")
     assert (event["event"], event["payload"]["source"]) == ("oddsaudit.source.out-of-date", "venue")
-    [artifact] = [one for one in server("artifacts") if one["flow_run_id"] == run["id"]]
-    assert "Source 'm': newest quote 2024-03-19 02:00 UTC" in artifact["data"]
+    artifacts = [one for one in server("artifacts") if one["flow_run_id"] == run["id"]]
+    [summary] = [one["data"] for one in artifacts if one["type"] == "markdown"]
+    assert "Source 'm': newest quote 2024-03-19 02:00 UTC" in summary
+    logs = server("logs", logs={"flow_run_id": {"any_": [run["id"]]}})
+    assert TOKEN not in repr([run, tasks, event, artifacts, logs])
 
 
 def test_a_site_that_is_down_for_a_moment_is_fetched_again(lab, server):
