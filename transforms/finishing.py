@@ -12,8 +12,11 @@ from oddsaudit.transforms.ledger import Ledger
 def finish_table(name: str, frames: list[pl.DataFrame], ledger: Ledger) -> pl.DataFrame:
     """A table with its published columns and types, in the study's order, and checked."""
     table = TABLES[name]
-    frame = pl.concat([table.empty(), *frames], how="diagonal_relaxed").select(table.columns.keys())
-    frame = frame.cast(table.empty().schema)
+    frame = pl.concat(frames, how="diagonal_relaxed")
+    frame = frame.select(
+        (pl.col(own) if own in frame else pl.lit(None)).cast(column.dtype).alias(own)
+        for own, column in table.columns.items()
+    )
     orders = {name: ledger.series[name].unique(maintain_order=True) for name in ("forecaster", "horizon", "price_rule")}
     if name == "average_brier":  # its horizons are ranges
         orders["horizon"] = frame["horizon"].unique(maintain_order=True)

@@ -4,6 +4,7 @@ SELECT
     pool,
     cluster,
     cancels,
+    are_copies,
     w,
     p,
     y,

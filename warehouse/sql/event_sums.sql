@@ -1,5 +1,6 @@
 -- One row per pool, cluster and statistic: the six sums from which an interval follows, made in one pass over `terms`.
 -- A cluster is the independent unit: an event, unless days or a column stand in for it. A pool is some whole clusters.
+-- Clusters of one pair that `are_copies` of each other come under one number, and share a row that sums all `copies`.
 WITH chances AS (
     SELECT
         *,
@@ -21,6 +22,7 @@ side_by_side AS (
     SELECT
         pool,
         count(*) AS n,
+        CASE WHEN are_copies THEN count(*) ELSE 1 END AS copies,
         sum(w) AS weight,
         sum(w * p) AS price,
         sum(w * y) AS yes,
@@ -33,7 +35,7 @@ side_by_side AS (
             'expected': sum(fair_square * COLUMNS('^of_')['swing'] * COLUMNS('^of_')['swing'])
         }
     FROM misses
-    GROUP BY pool, cluster
+    GROUP BY pool, cluster, are_copies
 ),
 
 stacked AS (
@@ -44,7 +46,8 @@ SELECT
     pool,
     statistic,
     n,
-    weight,
+    copies,
+    weight / copies AS weight,
     price,
     yes,
     cancels,

@@ -14,17 +14,17 @@ pooled AS (
         pool,
         statistic,
         weight,
-        count(*) AS clusters,
+        copies * count(*) AS clusters,
         sum(n) AS n,
         sum(price) AS price,
         sum(yes) AS yes,
         sum(total) AS total,
-        var_pop(total) AS total_variance,
+        var_pop(total / copies) AS total_variance,
         sum(jump) AS jump,
-        sum(jump * jump) AS squared_jump,
-        sum(jump * net * (1 - odds)) AS lean
+        sum(jump * jump / copies) AS squared_jump,
+        sum(jump * net * (1 - odds) / copies) AS lean
     FROM jumps
-    GROUP BY pool, statistic, weight
+    GROUP BY pool, statistic, weight, copies
 ),
 
 -- To weight by event is to divide each event's sums by its weight.

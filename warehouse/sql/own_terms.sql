@@ -3,6 +3,7 @@ SELECT
     pool,
     cluster,
     cancels,
+    FALSE AS are_copies,
     w,
     p,
     y,

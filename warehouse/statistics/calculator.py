@@ -19,7 +19,7 @@ def chain(**steps: str) -> str:
 def interval_steps(terms: str, *statistics: str) -> dict[str, str]:
     """The steps from a query of terms, and `members`, to the `intervals` of some of its statistics."""
     chosen = ", ".join(f"of_{name}" for name in statistics)
-    steps = {"terms": f"SELECT pool, cluster, cancels, w, p, y, {chosen} FROM (\n{sql(terms)}\n)"}
+    steps = {"terms": f"SELECT pool, cluster, cancels, are_copies, w, p, y, {chosen} FROM (\n{sql(terms)}\n)"}
     return steps | {name: sql(name) for name in ("event_sums", "moments", "intervals")}
 
 
@@ -38,7 +38,9 @@ def calculate(query: str, **frames: pl.DataFrame) -> pl.DataFrame:
     for name, frame in frames.items():
         connection.register(name, frame.to_arrow())
     try:
-        return fetch(connection, query)
+        # Fetched directly, a query is planned twice, and planning is most of a small study's time.
+        connection.execute(f"CREATE OR REPLACE TEMP TABLE result AS {query}")
+        return fetch(connection, "FROM result")
     finally:
         for name in frames:
             connection.unregister(name)

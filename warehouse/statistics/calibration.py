@@ -1,5 +1,7 @@
 """The binned reliability table."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 from scipy.special import betaincinv
@@ -36,10 +38,17 @@ def calibration_figures(sample: Sample, edges: list[int]) -> pl.DataFrame:
     return sample.keyed(every)
 
 
+def bins_of(prices: pl.Series, edges: Sequence[float]) -> pl.Series:
+    """Bins are closed on the left, and the last also holds 1. Counting edges is quicker than searching a few."""
+    values, bins = prices.to_numpy(), np.zeros(len(prices), np.uint8)
+    for edge in edges[1:-1]:
+        bins += values >= edge
+    return pl.Series(bins).cast(pl.UInt32)
+
+
 def _binned(sample: Sample, shares: np.ndarray) -> Sample:
     """A cell for each `bin` that a cell, its `whole`, has pairs in."""
-    # Bins are closed on the left, and the last also holds 1.
-    bin_of_pair = pl.Series(np.searchsorted(shares[1:-1], sample.pairs["p"].to_numpy(), "right"), dtype=pl.UInt32)
+    bin_of_pair = bins_of(sample.pairs["p"], shares.tolist())
     pool, examples = numbered(sample.pairs["pool"], bin_of_pair)
     pools = pl.DataFrame({"pool": sample.pairs["pool"], "bin": bin_of_pair})[examples].with_row_index("own")
     members = sample.members.join(pools, on="pool", maintain_order="left_right")

@@ -110,7 +110,7 @@ def _differences(sampler: Sampler, rows: pl.DataFrame, members: pl.DataFrame, wa
     gaps = paired.select("couple", "y", gap=gap).drop_nulls().group_by("couple")
     gaps = gaps.agg(gap_median_hours=pl.median("gap"), gap_max_hours=pl.max("gap"))
 
-    pairs = sampler.as_pairs(paired.drop("member", "quoted_at", "volume"), "couple", is_last)
+    pairs = sampler.as_pairs(paired.drop("member", "quoted_at", "volume"), "couple", is_last, is_sorted=False)
     passes = sampler.passes(["equal"], "comparison_by_segment" in wanted)
     samples: Iterator[Sample] = (
         sampler.sample(pairs, "couple", some, couples) for some in batches(passes, [len(pairs)] * len(passes))

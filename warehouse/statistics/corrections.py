@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from oddsaudit.schemas.columns import INSTANT
 from oddsaudit.warehouse.statistics.fits import Isotonic, Logistic, Tally
 from oddsaudit.warehouse.statistics.means import DIFFERENCE, paired_figures
-from oddsaudit.warehouse.statistics.samples import Sample, ordered_by
-from oddsaudit.warehouse.statistics.verdicts import RESOLVED, with_verdict
+from oddsaudit.warehouse.statistics.samples import Places, Sample, numbered
+from oddsaudit.warehouse.statistics.verdicts import with_verdict
 
 METHODS: dict[str, type[Isotonic | Logistic]] = {"logistic": Logistic, "isotonic": Isotonic}
 FOLDS = 4
@@ -22,26 +23,29 @@ COUNTS = ("n", "events", "folds")
 def correction_figures(rows: pl.DataFrame, labels: pl.DataFrame) -> dict[str, pl.DataFrame]:
     """The rows of `recalibration` and `recalibration_map`, for the series of `labels`.
 
-    `rows` are all their ledger rows that are due, whatever their status, so that no outcome can move a fold. They are
-    like a sample's pairs, with `series`, `cutoff`, `known_at` (when both due and resolved), and no `p` unless priced.
+    `rows` are all their ledger rows that are due, whatever their status, so that no outcome can move a fold. They are in
+    order of series, and like a sample's pairs, with `series`, `cutoff`, `known_at` (when both due and resolved), and no `p` unless priced.
     """
-    rows = rows.drop_nulls("cutoff").with_columns(begins=pl.col("cutoff").min().over("series", "event"))
-    priced = rows.drop_nulls("p").with_columns(usable=pl.max_horizontal("known_at", "begins"))
+    rows = rows.drop_nulls("cutoff")
+    event, examples = numbered(rows["series"], rows["event"])
+    begins = _least(rows["cutoff"].to_numpy(), event, len(examples))[event]
+    rows = rows.with_columns(event=event, begins=begins).with_columns(usable=pl.max_horizontal("known_at", "begins"))
+    priced = rows.drop("cutoff", "known_at").drop_nulls("p")
     results = labels.join(pl.DataFrame({"method": list(METHODS)}), how="cross")
-    folds, later = _folds(rows, priced) if len(priced) else (priced, priced)
+    folds, later = _folds(rows, priced, len(examples)) if priced["y"].count() else (priced.clear(), priced.clear())
     if later.is_empty():
         return {"recalibration": results.with_columns(folds=0, has_later_data=False)}
 
     # The last map of each series is fitted on every pair, and is not tested.
     maps = pl.concat([folds, folds.select("series").unique(maintain_order=True)], how="diagonal").with_row_index("cell")
-    tally = Tally.of(_pasts(priced.filter(RESOLVED), maps))
+    tally = Tally.of(_pasts(priced.select("series", "usable", "p", "y").drop_nulls(), maps))
     samples, charts, counts = [], [], []
     for method, kind in METHODS.items():
         correct = kind.fit(tally)
-        tested = later.filter(pl.Series(correct.exists).gather(later["fold"]))
+        tested = later if correct.exists.all() else later.filter(pl.Series(correct.exists).gather(later["fold"]))
         sample = Sample.of(_corrected(tested, correct), "series")
         samples.append(replace(sample, cells=sample.cells.with_columns(method=pl.lit(method))))
-        was_tested = pl.col("series").is_in(tested.filter(RESOLVED)["series"].unique().implode())
+        was_tested = pl.col("series").is_in(_with_outcomes(tested))
         fitted = maps.filter(pl.Series(correct.exists), pl.col("start").is_not_null() | was_tested)
         charts.append(_chart(fitted, correct).with_columns(method=pl.lit(method)))
         counts.append(fitted.group_by("series").agg(folds=pl.col("start").count(), method=pl.lit(method)))
@@ -50,41 +54,62 @@ def correction_figures(rows: pl.DataFrame, labels: pl.DataFrame) -> dict[str, pl
     results = (
         results.join(figures.drop(set(labels.columns) - {"series"}), on=["series", "method"], how="left")
         .join(pl.concat(counts), on=["series", "method"], how="left")
-        .with_columns(has_later_data=pl.col("series").is_in(later.filter(RESOLVED)["series"].unique().implode()))
+        .with_columns(has_later_data=pl.col("series").is_in(_with_outcomes(later)))
     )
     return {"recalibration": results, "recalibration_map": pl.concat(charts).join(labels, on="series")}
 
 
-def _folds(rows: pl.DataFrame, priced: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+def _with_outcomes(pairs: pl.DataFrame) -> list[int]:
+    return np.flatnonzero(np.bincount(pairs["series"].filter(pairs["y"].is_not_null()))).tolist()
+
+
+def _least(values: NDArray[np.int64], group: Places, groups: int) -> NDArray[np.int64]:
+    least = np.full(groups, NO_END)
+    np.minimum.at(least, group, values)
+    return least
+
+
+def _by_series(rows: pl.DataFrame, column: str, count: int) -> tuple[NDArray[np.int64], Places, Places]:
+    """A column sorted within each series, where each series starts, and its size. The rows are in order of series."""
+    sizes, values = np.bincount(rows["series"].to_numpy(), minlength=count), rows[column].to_numpy().copy()
+    starts = np.cumsum(sizes) - sizes
+    for start, size in zip(starts[sizes > 1], sizes[sizes > 1], strict=True):
+        values[start : start + size].sort()
+    return values, starts, sizes
+
+
+def _steps(rows: pl.DataFrame, column: str, starts: NDArray[np.int64]) -> Places:
+    """How many of its series' starts each row has reached. `starts` has a row for each fold and a column a series."""
+    series, times = rows["series"].to_numpy(), rows[column].to_numpy()
+    return np.sum([times >= start[series] for start in starts], axis=0)
+
+
+def _folds(rows: pl.DataFrame, priced: pl.DataFrame, events: int) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Each fold's `series` and `start`, and the priced rows that are tested, with their `fold`.
 
     Folds start where each fifth of the rows begins. If those are all too early to fit on, one starts at the first
     cutoff that is not.
     """
-    usable = priced.filter(RESOLVED).group_by("series", "event").agg(pl.min("usable"))
-    ready = usable.group_by("series").agg(ready=pl.col("usable").sort().get(EVENTS_TO_FIT_ON - 1, null_on_oob=True))
-    begins, is_ready = pl.col("begins"), pl.col("begins") > pl.col("ready")
-    fifths = pl.len().cast(pl.Int64) * pl.int_range(1, FOLDS + 1) // (FOLDS + 1)
-    folds = (
-        rows.select("series", "begins")
-        .join(ready.drop_nulls(), on="series")
-        .group_by("series", "ready")
-        .agg(start=begins.sort().gather(fifths), earliest=begins.filter(is_ready).min())
-        .with_columns(latest=pl.col("start").list.max())
-        .explode("start")
-        .with_columns(start=pl.when(pl.col("latest") > pl.col("ready")).then("start").otherwise("earliest"))
-        .filter(pl.col("start") > pl.col("ready"))
-        .select("series", "start")
-        .unique()
-        .sort("series", "start")
-    )
-    events = priced.select("series", "begins").unique().sort("begins")
-    starts = folds.sort("start")
-    events = events.join_asof(starts, left_on="begins", right_on="start", by="series", check_sortedness=False)
-    folds = folds.join(events, on=["series", "start"], how="semi", maintain_order="left")
-    events = events.join(folds.with_row_index("fold"), on=["series", "start"])
-    later = priced.join(events, on=["series", "begins"], maintain_order="left")
-    return folds, ordered_by(later, later["series"])
+    count, scored = int(rows["series"].to_numpy().max()) + 1, priced.select("series", "event", "usable", "y").drop_nulls()
+    event = scored["event"].to_numpy()
+    usable = scored.with_columns(usable=_least(scored["usable"].to_numpy(), event, events)[event])
+    times, first, sizes = _by_series(usable[numbered(scored["event"])[1]], "usable", count)
+    ready = np.where(sizes >= EVENTS_TO_FIT_ON, times.take(first + EVENTS_TO_FIT_ON - 1, mode="clip"), NO_END)
+
+    times, first, sizes = _by_series(rows, "begins", count)
+    starts = times.take(first + sizes * np.arange(1, FOLDS + 1)[:, None] // (FOLDS + 1), mode="clip")
+    series = rows["series"].to_numpy()
+    earliest = _least(np.where(times > ready[series], times, NO_END), series, count)
+    starts = np.where(starts[-1] > ready, starts, earliest)
+    starts = np.sort(np.where(starts > ready, starts, NO_END), axis=0)
+
+    # Of equal starts only the last gets rows, and a fold with no rows is none.
+    step = _steps(priced, "begins", starts)
+    later = priced.filter(pl.Series(step > 0))
+    step = step[step > 0] - 1
+    fold, examples = numbered(later["series"], pl.Series(step))
+    own = later["series"].gather(examples)
+    return pl.DataFrame({"series": own, "start": starts[step[examples], own.to_numpy()]}), later.with_columns(fold=fold)
 
 
 def _pasts(pairs: pl.DataFrame, maps: pl.DataFrame) -> Sample:
@@ -93,8 +118,7 @@ def _pasts(pairs: pl.DataFrame, maps: pl.DataFrame) -> Sample:
     maps = maps.with_columns(pl.col("start").fill_null(NO_END), step=pl.int_range(pl.len()).over("series"))
     starts = np.full((FOLDS + 1, series.max() + 1), NO_END)
     starts[maps["step"].to_numpy(), maps["series"].to_numpy()] = maps["start"].to_numpy()
-    usable = pairs["usable"].to_numpy()
-    pool = series * (FOLDS + 1) + sum(usable >= start[series] for start in starts)
+    pool = series * (FOLDS + 1) + _steps(pairs, "usable", starts[:FOLDS])
     members = maps.with_columns(own=pl.int_ranges(pl.col("step") + 1)).explode("own")
     members = members.select("cell", pool=pl.col("series") * (FOLDS + 1) + pl.col("own"), per_event=False)
     return Sample(maps.with_columns(weighting=pl.lit("equal")), pairs.select("p", "y").with_columns(pool=pool), members)
@@ -103,8 +127,9 @@ def _pasts(pairs: pl.DataFrame, maps: pl.DataFrame) -> Sample:
 def _corrected(pairs: pl.DataFrame, correct: Isotonic | Logistic) -> pl.DataFrame:
     """Each corrected price against the one quoted, and the same for the midpoints."""
     fold = pairs["fold"].to_numpy().astype(np.intp)
-    p, mid = (pl.Series(correct(fold, pairs[name].to_numpy()), nan_to_null=True) for name in ("p", "mid"))
-    return pairs.with_columns(p=p, mid=mid, rival="p", rival_mid="mid")
+    prices = (own for own in pairs.select("p", "mid") if own.count())
+    corrected = (pl.Series(own.name, correct(fold, own.to_numpy()), nan_to_null=True) for own in prices)
+    return pairs.drop("fold", "begins", "usable").with_columns(*corrected, rival="p", rival_mid="mid")
 
 
 def _chart(maps: pl.DataFrame, correct: Isotonic | Logistic) -> pl.DataFrame:

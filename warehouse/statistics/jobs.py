@@ -1,7 +1,6 @@
 """The statistics cut into jobs, each of which gives some rows of some tables."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -81,7 +80,7 @@ class Jobs:
         if not self.wants("calibration") or not (sample := shared()).pairs["y"].count():
             return {}
         is_read = sample.cells.select(pl.col("is_main") | pl.col("segment_id").is_null()).to_series()
-        sample = replace(sample, members=sample.members.filter(is_read.gather(sample.members["cell"])))
+        sample = sample if is_read.all() else sample.only(is_read.arg_true())
         if sample.members.is_empty():
             return {}
         return self.sampler.parted("calibration", calibration_figures(sample, self.sampler.edges))
@@ -98,8 +97,8 @@ class Jobs:
         rows = rows.select(
             "series", ID, "cutoff", "bid", "ask", pl.when(PRICED).then(pl.col("p", "y")), known_at=known_at
         )
-        pairs = self.sampler.as_pairs(rows, "series", self.series["price_rule"] == "last")
-        return correction_figures(pairs, self.labels[own["series"]])
+        pairs = self.sampler.as_pairs(rows, "series", self.series["price_rule"] == "last", is_sorted=False)
+        return correction_figures(pairs.drop(ID, "answers"), self.labels[own["series"]])
 
     def descriptions(self, series: range, pairs: Shared[pl.DataFrame]) -> Pieces:
         """The tables that have no verdict."""

@@ -3,7 +3,7 @@
 from oddsaudit.warehouse.connections import sql
 from oddsaudit.warehouse.statistics.calculator import chain, interval_steps
 
-BY_EVENT = "cell, event AS cluster, 1e0 AS w, p, y"
+BY_EVENT = "cell, event AS cluster, false AS are_copies, 1e0 AS w, p, y"
 MEMBERS = "SELECT DISTINCT pool, cell, false AS per_event FROM given"
 
 

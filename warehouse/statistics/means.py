@@ -8,7 +8,7 @@ import polars as pl
 from oddsaudit.schemas.verdicts import BIAS_VERDICTS, CONFIDENCE_VERDICTS, MOSTLY_COVERED, PAIRED_VERDICTS
 from oddsaudit.warehouse.connections import sql
 from oddsaudit.warehouse.statistics.calculator import calculate, chain, interval_steps
-from oddsaudit.warehouse.statistics.samples import Sample
+from oddsaudit.warehouse.statistics.samples import Sample, event_sizes, run_starts
 from oddsaudit.warehouse.statistics.verdicts import Statistic, examine, with_verdict
 
 IS_OVERROUND = pl.col("covered_share") > MOSTLY_COVERED
@@ -22,9 +22,19 @@ def intervals(sample: Sample, *statistics: str) -> pl.DataFrame:
         others = [name for name in statistics if name != "return"]
         buyable = intervals(replace(sample, pairs=sample.pairs.filter(pl.col("p") > 0)), "return")
         return pl.concat([intervals(sample, *others), buyable]) if others else buyable
-    steps = interval_steps("difference_terms" if "difference" in statistics else "bias_terms", *statistics)
-    tests = calculate(chain(**steps), pairs=sample.resolved, members=sample.members)
-    return tests.with_columns(freedom="effective_events")
+    is_paired = "difference" in statistics
+    steps = interval_steps("difference_terms" if is_paired else "bias_terms", *statistics)
+    pairs = sample.resolved if is_paired else _with_copies(sample.resolved)
+    return calculate(chain(**steps), pairs=pairs, members=sample.members).with_columns(freedom="effective_events")
+
+
+def _with_copies(pairs: pl.DataFrame) -> pl.DataFrame:
+    """Most events have one pair in a bin, and prices repeat. Numbered by price and outcome, such pairs share a row."""
+    if not pairs["cluster"].equals(pairs["event"]) or 2 * len(run_starts(pairs, ("pool", "event"))) < len(pairs):
+        return pairs.with_columns(are_copies=False)
+    is_alone = pl.Series(event_sizes(pairs) == 1) & (pairs["w"] == 1)
+    kind = ((pl.col("p") * 2**52).cast(pl.Int64) * 2 + pl.col("y")) * 2 + pl.col("cancels")
+    return pairs.with_columns(cluster=pl.when(is_alone).then(kind).otherwise("cluster"), are_copies=is_alone)
 
 
 def own_intervals(pairs: pl.DataFrame, *steps: str) -> pl.DataFrame:

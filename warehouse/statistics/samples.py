@@ -4,6 +4,7 @@ Pairs are summed by pool, and a cell is made of pools. So a whole, its segments 
 read one set of sums.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -25,7 +26,7 @@ class Sample:
     """`cells` is numbered from 0 by `cell`. It has the result's keys, `weighting`, `look_ahead` and `block_days`.
 
     `pairs` has `pool`, `p`, `y` (null while pending), `mid` (the midpoint beside a last price), `volume` and the
-    columns of `Groups.of_question`. A pool's pairs of one event stand together, in order of price. `cancels` says that
+    columns of `Groups.of_question`. A pool's pairs of one event stand together, bin by bin. `cancels` says that
     the errors within a cluster offset each other. A paired sample also has `rival` and `rival_mid`.
 
     `members` has each `cell` and `pool` of it, in a `layer` whose cells share no pool. With `per_event`, the cell is
@@ -86,24 +87,31 @@ class Sample:
 
     @cached_property
     def pools(self) -> int:
-        return int(self.members["pool"].to_numpy().max(initial=0)) + 1
+        return 1 + max(int(rows["pool"].to_numpy().max(initial=0)) for rows in (self.members, self.pairs))
 
-    def layers(self, members: pl.DataFrame) -> Iterator[tuple[Places, NDArray[np.bool_]]]:
-        """For each layer of some members: every pool's cell, or -1, and whether it is `per_event` there."""
-        for own in members.partition_by("layer"):
+    def layers(self) -> Iterator[tuple[Places, NDArray[np.bool_]]]:
+        """For each layer: every pool's cell, or -1, and whether it is `per_event` there."""
+        for own in self.members.partition_by("layer"):
             cell, per_event, pool = np.full(self.pools, -1), np.zeros(self.pools, bool), own["pool"].to_numpy()
             cell[pool], per_event[pool] = own["cell"].to_numpy(), own["per_event"].to_numpy()
             yield cell, per_event
 
-    def only(self, cells: pl.DataFrame) -> "Sample":
+    def only(self, cells: pl.Series) -> "Sample":
+        """Without the pairs and members that only other cells need."""
+        members = self.members.filter(pl.col("cell").is_in(cells.implode()))
+        is_needed = np.zeros(self.pools, bool)
+        is_needed[members["pool"].to_numpy()] = True
+        return Sample(self.cells, self.pairs.filter(pl.Series(is_needed).gather(self.pairs["pool"])), members)
+
+    def apart(self, cells: pl.DataFrame) -> "Sample":
         """Some cells, each as one pool with its own copy of its pairs, which gain the columns of `cells`."""
+        own, number = self.only(cells["cell"]), cells["cell"].to_numpy()
         place = np.zeros(len(self.cells), np.uint32)
-        place[cells["cell"].to_numpy()] = np.arange(len(cells))
-        pool, copies = self.pairs["pool"].to_numpy(), []
-        for cell_of_pool, _ in self.layers(self.members.filter(pl.col("cell").is_in(cells["cell"].implode()))):
+        place[number] = np.arange(len(cells))
+        pool, copies = own.pairs["pool"].to_numpy(), []
+        for cell_of_pool, _ in own.layers():
             cell = cell_of_pool[pool]
-            copies.append(self.pairs.filter(pl.Series(cell >= 0)).hstack(cells[place[cell[cell >= 0]]]))
-        number = cells["cell"].to_numpy()
+            copies.append(own.pairs.filter(pl.Series(cell >= 0)).hstack(cells[place[cell[cell >= 0]]]))
         return Sample(self.cells, pl.concat(copies).with_columns(pool="cell"), _members(number, number, 0, False))
 
     def count(self, condition: pl.Expr) -> NDArray[np.float64]:
@@ -120,7 +128,7 @@ class Sample:
         for weighting in {"event", "volume"}.intersection(weightings.unique()):
             applies = np.zeros(self.pools, bool)
             applies[own["pool"].filter(weightings == weighting).to_numpy()] = True
-            theirs = 1 / _event_sizes(pairs) if weighting == "event" else pairs["volume"].to_numpy()
+            theirs = 1 / event_sizes(pairs) if weighting == "event" else pairs["volume"].to_numpy()
             w = np.where(applies[pairs["pool"].to_numpy()], theirs, w)
         return pl.Series(w)
 
@@ -136,7 +144,7 @@ class Sample:
         """The rows of tally.sql."""
 
         def weighed(pairs: pl.DataFrame, w: pl.Series) -> pl.DataFrame:
-            return pl.DataFrame({"w": w, "share": 1 / _event_sizes(pairs) if self.members["per_event"].any() else w})
+            return pl.DataFrame({"w": w, "share": 1 / event_sizes(pairs) if self.members["per_event"].any() else w})
 
         due = scored = weighed(self.resolved, self.resolved["w"])
         if len(self.resolved) < len(self.pairs):
@@ -147,7 +155,7 @@ class Sample:
             *scored,
             w_due=due["w"],
             share_due=due["share"],
-            has_every_answer=self.pairs["answers"] == pl.Series(_event_sizes(self.pairs)) if has_answers else False,
+            has_every_answer=self.pairs["answers"] == pl.Series(event_sizes(self.pairs)) if has_answers else False,
         )
         return calculate(sql("tally"), pairs=pairs, members=self.members)
 
@@ -167,7 +175,9 @@ def numbered(*keys: pl.Series) -> tuple[Places, Places]:
         least, most = int(values.min()), int(values.max())
         if least == most:
             continue
-        codes, span = number * (most - least + 1) + (values - least).astype(np.intp), len(examples) * (most - least + 1)
+        codes, span = values.astype(np.intp) - least, len(examples) * (most - least + 1)
+        if len(examples) > 1:
+            codes += number * (most - least + 1)
         if span > 4 * size + 100_000:
             examples, number = number_distinct(codes)
         else:  # a table of every code is far quicker than a sort
@@ -187,15 +197,14 @@ def run_starts(rows: pl.DataFrame, keys: Sequence[str]) -> Places:
     return np.flatnonzero(is_first)
 
 
-def _event_sizes(pairs: pl.DataFrame) -> Places:
+def event_sizes(pairs: pl.DataFrame) -> Places:
     sizes = np.diff(run_starts(pairs, ("pool", "event")), append=len(pairs))
     return np.repeat(sizes, sizes)
 
 
 def ordered_by(rows: pl.DataFrame, *keys: pl.Series) -> pl.DataFrame:
-    """Rows in order of some 32-bit keys, ties staying as they are. Several times quicker than polars' sort."""
-    order = np.arange(len(rows))
-    moving = [key for key in keys if key.min() != key.max()]
-    for key in reversed(moving):
-        order, _ = stably_by(key.cast(pl.UInt32).to_numpy(), order)
-    return rows[order] if moving else rows
+    """Rows in order of some keys that count from 0, ties staying as they are. Several times quicker than polars' sort."""
+    values = [key.to_numpy() for key in keys]
+    spans = [int(own.max(initial=0)) + 1 for own in values]
+    code = np.ravel_multi_index(values, spans) if math.prod(spans) <= 2**32 else numbered(*keys)[0]
+    return rows[stably_by(code.astype(np.uint32), np.arange(len(rows)))[0]]

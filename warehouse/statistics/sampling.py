@@ -18,11 +18,12 @@ from oddsaudit.transforms.ledger import Ledger
 from oddsaudit.transforms.publishing import divided
 from oddsaudit.transforms.questions import ID
 from oddsaudit.transforms.statuses import PRICED, SCORED
+from oddsaudit.warehouse.statistics.calibration import bins_of
 from oddsaudit.warehouse.statistics.samples import Sample, ordered_by
 
 Pieces = dict[str, pl.DataFrame]  # some rows of each of some tables
 T = TypeVar("T")
-JOB_ROWS = 300_000
+JOB_ROWS = 1_000_000
 SHORT_RANGE = 10  # every horizon of such a range is a main one
 
 
@@ -104,12 +105,15 @@ class Sampler:
             pieces[f"{name}_by_segment"] = figures.join(self.segments.table, on="segment_id")
         return pieces
 
-    def as_pairs(self, rows: pl.DataFrame, key: str, is_last: pl.Series) -> pl.DataFrame:
-        """Ledger rows as a sample reads them, in order of the key, event and price. `is_last` is of each key."""
+    def as_pairs(self, rows: pl.DataFrame, key: str, is_last: pl.Series, is_sorted: bool = True) -> pl.DataFrame:
+        """Ledger rows as a sample reads them, in order of the key, event and bin. `is_last` is of each key.
+
+        A mean that is equally weighted needs no order.
+        """
         mid = pl.when(is_last.gather(rows[key])).then((pl.col("bid") + pl.col("ask")) // 2)
         rows = rows.with_columns(mid=mid if rows["bid"].count() else pl.lit(None, pl.Int32)).drop("bid", "ask")
-        prices = [rows["p"].fill_null(0)] * self.has_events
-        rows = ordered_by(rows, rows[key], self.event.gather(rows[ID]), *prices)
+        if is_sorted and self.has_events:
+            rows = ordered_by(rows, rows[key], self.event.gather(rows[ID]), bins_of(rows["p"], self.edges))
         return rows.hstack(self.groups.of_question[rows[ID]]).with_columns(
             divided(pl.col("^(p|mid|rival|rival_mid)$"), CERTAIN), cancels=pl.col("answers") > 0
         )

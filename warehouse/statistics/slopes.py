@@ -2,7 +2,7 @@
 
 import numpy as np
 import polars as pl
-from scipy.special import logit, stdtrit
+from scipy.special import stdtrit
 
 from oddsaudit.schemas.verdicts import CONFIDENCE_VERDICTS
 from oddsaudit.warehouse.statistics.fits import Floats, Logistic, Tally
@@ -18,17 +18,18 @@ def _slopes(sample: Sample) -> pl.DataFrame:
     pairs = sample.resolved.select("pool", "event", "cluster", "p", "y", "w")
     pairs = pairs.filter(pl.col("p").is_between(0, 1, "none"))
     unit, examples = _units(pairs)
-    pool = pairs["pool"].to_numpy()[examples]
-    x, y, w = logit(pairs["p"].to_numpy()), pairs["y"].to_numpy(), pairs["w"].to_numpy()
+    pool_of_pair, p, y, w = (pairs[name].to_numpy() for name in ("pool", "p", "y", "w"))
+    pool_of_pair = pool_of_pair.astype(np.intp)
+    pool, x = pool_of_pair[examples], np.log(p / (1 - p))
     n, weight = np.bincount(unit), np.bincount(unit, w)
 
     columns = {"cell": np.arange(tally.cells), "intercept": line.intercept, "slope": line.slope}
     # Pools outside a layer go to a spare last cell, which is dropped.
     intercept, slope = np.append(line.intercept, 0), np.append(line.slope, 0)
-    for cell_of_pool, per_event in sample.layers(sample.members):
+    for cell_of_pool, per_event in sample.layers():
         cell, scale = cell_of_pool[pool] % (tally.cells + 1), np.where(per_event[pool], 1 / weight, 1)
         with np.errstate(all="ignore"):
-            rate = 1 / (1 + np.exp(-intercept[cell][unit] - slope[cell][unit] * x))
+            rate = 1 / (1 + np.exp(-intercept[cell_of_pool][pool_of_pair] - slope[cell_of_pool][pool_of_pair] * x))
             miss, spread = w * (y - rate), w * rate * (1 - rate)
             score, information = _moments(unit, miss, x, 2), _moments(unit, spread, x, 3)
             # The variance of the score if the pairs were independent

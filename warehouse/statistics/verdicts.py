@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from scipy.special import stdtr
 
 from oddsaudit.schemas.verdicts import CLAIM_LEVEL, FEWEST_BLOCKS, FEWEST_EVENTS, LEVEL
-from oddsaudit.warehouse.statistics.samples import Sample
+from oddsaudit.warehouse.statistics.fits import Floats
+from oddsaudit.warehouse.statistics.samples import Places, Sample, numbered
 
 RESOLVED = pl.col("y").is_not_null()
 FIRST_BLOCK = 2**40  # blocks are numbered apart from the clusters that undated pairs keep
@@ -35,10 +36,16 @@ class Retest:
     is_needed: Callable[[Sample], NDArray[np.bool_]]  # for each cell
     alter: Callable[[pl.DataFrame, Statistic], pl.DataFrame]
     fewest_clusters: int = 2
+    # Whether, for findings of these signs, it leaves the clusters whole and alters a pair alike in every cell
+    keeps_pools: Callable[[Statistic, pl.Series], bool] = lambda *_: True
 
 
 def _pending_go_against(pairs: pl.DataFrame, statistic: Statistic) -> pl.DataFrame:
     return pairs.with_columns(pl.col("y").fill_null((statistic.yes_raises != (pl.col("sign") > 0)).cast(pl.Int8)))
+
+
+def _go_alike(statistic: Statistic, signs: pl.Series) -> bool:
+    return signs.n_unique() == 1 and "cell" not in statistic.yes_raises.meta.root_names()
 
 
 def _grouped_only(pairs: pl.DataFrame, _: Statistic) -> pl.DataFrame:
@@ -69,9 +76,9 @@ def _has_midpoints(sample: Sample) -> NDArray[np.bool_]:
 
 
 RETESTS = (
-    Retest("awaiting_outcomes", _has(~RESOLVED), _pending_go_against),
+    Retest("awaiting_outcomes", _has(~RESOLVED), _pending_go_against, keeps_pools=_go_alike),
     Retest("no_events", _has(RESOLVED & pl.col("is_ungrouped")), _grouped_only, FEWEST_EVENTS),
-    Retest("one_swing", _has(RESOLVED & pl.col("event_day").is_not_null()), _in_blocks, FEWEST_BLOCKS),
+    Retest("one_swing", _has(RESOLVED & pl.col("event_day").is_not_null()), _in_blocks, FEWEST_BLOCKS, lambda *_: False),
     Retest("price_rule", _has_midpoints, _at_midpoints),
 )
 
@@ -93,8 +100,9 @@ def examine(sample: Sample, statistic: Statistic, tests: pl.DataFrame) -> pl.Ser
     )
     stands = (pl.col("p_value") < LEVEL) & (pl.col("effective_events") >= FEWEST_EVENTS) & pl.col("failure").is_null()
     for retest in RETESTS:
-        if (is_tried := state.select(stands.fill_null(False)).to_series()).any():
-            is_tried &= pl.Series(retest.is_needed(sample)).gather(state["cell"])
+        if not (is_tried := state.select(stands.fill_null(False)).to_series()).any():
+            break
+        is_tried &= pl.Series(retest.is_needed(sample)).gather(state["cell"])
         if is_tried.any():
             tried = state.filter(is_tried).select("cell", "sign", "block_days")
             held = _holds(sample, statistic, retest, tried)
@@ -106,30 +114,38 @@ def examine(sample: Sample, statistic: Statistic, tests: pl.DataFrame) -> pl.Ser
     return state.select("effective_events", "sign", "p_value", "worst_p", "failure").to_struct(f"{statistic.name}_test")
 
 
+def _has_fewer(values: pl.Series, count: int) -> bool:
+    return values.gather_every(len(values) // 1000 + 1).n_unique() < count and values.n_unique() < count
+
+
 def _holds(sample: Sample, statistic: Statistic, retest: Retest, tried: pl.DataFrame) -> pl.DataFrame:
     """`cell` and `p_value` for the findings that keep their sign, on enough clusters."""
-    altered = sample.only(tried)
+    if retest.keeps_pools(statistic, tried["sign"]):
+        altered = sample.only(tried["cell"])
+        altered = replace(altered, pairs=altered.pairs.with_columns(sign=tried["sign"][0]))
+    else:
+        altered = sample.apart(tried)
     altered = replace(altered, pairs=retest.alter(altered.pairs, statistic))
-    if altered.pairs["cluster"].n_unique() < retest.fewest_clusters:
+    if _has_fewer(altered.pairs["cluster"], retest.fewest_clusters):
         return tried.clear().select("cell", p_value=pl.lit(1.0))
     tests = statistic.test(altered).join(tried, on="cell")
     tests = tests.filter(pl.col("t") * pl.col("sign") > 0, pl.col("effective_events") >= retest.fewest_clusters)
     return tests.select("cell").with_columns(p_value=_p_values(tests))
 
 
-def _holm(rows: pl.DataFrame, name: str) -> pl.Series:
-    """Holm's correction within each `family`. Rows that share a `look` count once; those with none add no look."""
-    p, look = pl.col(name).fill_null(1), pl.col("look")
-    rows = rows.with_row_index().with_columns(least=p.min().over("family", "look")).sort("least", "look", "index")
-    is_new = (look.is_first_distinct() & look.is_not_null()).cast(pl.Int64)
-    rows = rows.with_columns(
-        left=(is_new.sum() - is_new.cum_sum() + 1).over("family"), looks=is_new.sum().over("family")
-    )
-    reached = pl.when(look.is_not_null()).then(pl.col("least") * pl.col("left")).cum_max().over("family")
-    as_one_more = p * (pl.col("looks") + 1)
-    adjusted = pl.when(look.is_null()).then(as_one_more).otherwise(pl.max_horizontal(reached, p * pl.col("left")))
-    rows = rows.select("index", pl.when(pl.col(name).is_not_null()).then(adjusted.clip(upper_bound=1)).alias(name))
-    return rows.sort("index")[name]
+def _holm(p: Floats, family: Places, look: Places, is_counted: NDArray[np.bool_]) -> Floats:
+    """Holm's correction within each family. Rows that share a look count once; those not counted add no look."""
+    least, family_of = np.full(len(p), np.inf), np.zeros(len(p), np.intp)
+    np.minimum.at(least, look[is_counted], p[is_counted])
+    family_of[look] = family
+    looks = np.flatnonzero(np.isfinite(least))
+    looks = looks[np.lexsort((least[looks], family_of[looks]))]
+    sizes = np.bincount(family_of[looks], minlength=len(p))
+    left, reached = np.zeros((2, len(p)))
+    left[looks] = np.cumsum(sizes)[family_of[looks]] - np.arange(len(looks))
+    steps = pl.DataFrame({"p": least[looks] * left[looks], "family": family_of[looks]})
+    reached[looks] = steps.select(pl.col("p").cum_max().over("family")).to_series().to_numpy()
+    return np.minimum(np.where(is_counted, np.maximum(reached[look], p * left[look]), p * (sizes[family] + 1)), 1)
 
 
 def with_verdict(
@@ -145,16 +161,17 @@ def with_verdict(
     Rows that agree in `family` are read together, and those that also agree in `look` count once. A firm verdict
     passes the stricter correction that a claim needs, on the worst of its tests.
     """
-    rows = figures.select(
-        pl.col(f"{statistic.name}_test").struct.unnest(),
-        is_overround=pl.lit(False) if is_overround is None else is_overround,
-        family=pl.struct(family).rank("dense"),
-        look=pl.struct(look).rank("dense"),
-    )
     p, failure = pl.col("p_value"), pl.col("failure")
     is_too_few = p.is_null() | (pl.col("effective_events") < FEWEST_EVENTS)
-    rows = rows.with_columns(pl.when(~is_too_few & ~pl.col("is_overround")).then("look"))
-    rows = rows.with_columns(holm_p_value=_holm(rows, "p_value"), worst_p=_holm(rows, "worst_p"))
+    rows = figures[f"{statistic.name}_test"].struct.unnest()
+    rows = rows.with_columns(is_overround=False if is_overround is None else figures.select(is_overround).to_series())
+    is_counted = rows.select(~is_too_few & ~pl.col("is_overround")).to_series().to_numpy()
+    keys = [figures[name] for name in (*family, *look)]
+    keys = [key if key.dtype.is_integer() else key.cast(pl.String).fill_null("").rank("dense") for key in keys]
+    families, looks = numbered(*keys[: len(family)])[0], numbered(*keys)[0]
+    for name, own in {"holm_p_value": rows["p_value"], "worst_p": rows["worst_p"]}.items():
+        corrected = _holm(own.fill_null(1).to_numpy(), families, looks, is_counted)
+        rows = rows.with_columns(pl.Series(name, np.where(own.is_null(), np.nan, corrected), nan_to_null=True))
     doubt = pl.coalesce(failure, pl.when(pl.col("holm_p_value") >= LEVEL).then(pl.lit("many_looks")))
     verdict = (
         pl.when(is_too_few).then(pl.lit("too_few_events"))
