@@ -90,7 +90,10 @@ def _folds(rows: pl.DataFrame, priced: pl.DataFrame, events: int) -> tuple[pl.Da
     Folds start where each fifth of the rows begins. If those are all too early to fit on, one starts at the first
     cutoff that is not.
     """
-    count, scored = int(rows["series"].to_numpy().max()) + 1, priced.select("series", "event", "usable", "y").drop_nulls()
+    count, scored = (
+        int(rows["series"].to_numpy().max()) + 1,
+        priced.select("series", "event", "usable", "y").drop_nulls(),
+    )
     event = scored["event"].to_numpy()
     usable = scored.with_columns(usable=_least(scored["usable"].to_numpy(), event, events)[event])
     times, first, sizes = _by_series(usable[numbered(scored["event"])[1]], "usable", count)

@@ -78,7 +78,9 @@ def _has_midpoints(sample: Sample) -> NDArray[np.bool_]:
 RETESTS = (
     Retest("awaiting_outcomes", _has(~RESOLVED), _pending_go_against, keeps_pools=_go_alike),
     Retest("no_events", _has(RESOLVED & pl.col("is_ungrouped")), _grouped_only, FEWEST_EVENTS),
-    Retest("one_swing", _has(RESOLVED & pl.col("event_day").is_not_null()), _in_blocks, FEWEST_BLOCKS, lambda *_: False),
+    Retest(
+        "one_swing", _has(RESOLVED & pl.col("event_day").is_not_null()), _in_blocks, FEWEST_BLOCKS, lambda *_: False
+    ),
     Retest("price_rule", _has_midpoints, _at_midpoints),
 )
 
