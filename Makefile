@@ -8,6 +8,7 @@ LAYERS := configs flows report schemas sources transforms warehouse
 install: .venv/installed
 	@rm -rf .types && mkdir -p .types/oddsaudit
 	@ln -s $(addprefix $(CURDIR)/,$(filter-out %__pycache__,$(wildcard app/*)) $(LAYERS)) .types/oddsaudit/
+	@$(BIN)/python -m compileall -q app $(LAYERS)
 
 .venv/installed: pyproject.toml requirements.txt
 	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet uv; }

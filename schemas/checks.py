@@ -20,9 +20,16 @@ def check(name: str, holds: pl.Expr) -> pandera.Check:
 
 
 def column_schema(
-    name: str, columns: Mapping[str, Column], checks: Sequence[pandera.Check] = (), key: Sequence[str] = ()
+    name: str,
+    columns: Mapping[str, Column],
+    checks: Sequence[pandera.Check] = (),
+    key: Sequence[str] = (),
+    is_cast: bool = False,
 ) -> pandera.DataFrameSchema:
-    """A schema of types, blanks, ranges and vocabularies. A column that may be blank may also be absent."""
+    """A schema of types, blanks, ranges and vocabularies. A column that may be blank may also be absent.
+
+    A frame that `is_cast` to these columns cannot have other types, which are the slowest thing to check.
+    """
     required = {name: pl.col(name).is_not_null() for name, column in columns.items() if not column.nullable}
     ranges = {name: pl.col(name).is_between(*column.within) for name, column in columns.items() if column.within}
     words = {name: pl.col(name).is_in(column.one_of) for name, column in columns.items() if column.one_of}
@@ -31,11 +38,9 @@ def column_schema(
         "every number is within its range": ranges,
         "every label is a known word": words,
     }
+    types = {name: pandera.Column(one.dtype, nullable=True, required=not one.nullable) for name, one in columns.items()}
     return pandera.DataFrameSchema(
-        {
-            name: pandera.Column(column.dtype, nullable=True, required=not column.nullable)
-            for name, column in columns.items()
-        },
+        {} if is_cast else types,
         checks=[
             *(pandera.Check(_in_every_column(rules), name=kind, error=kind) for kind, rules in kinds.items() if rules),
             *checks,

@@ -33,4 +33,4 @@ LEDGER_QUESTIONS = pandera.DataFrameSchema(
 
 @cache
 def schema_of(table: str) -> pandera.DataFrameSchema:
-    return column_schema(f"the table {table}", TABLES[table].columns, key=TABLES[table].key)
+    return column_schema(f"the table {table}", TABLES[table].columns, key=TABLES[table].key, is_cast=True)

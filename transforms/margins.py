@@ -16,10 +16,10 @@ def without_margin(quoted: Floats, event: NDArray[np.integer], method: str | boo
     def shin(insiders: Floats) -> Floats:
         """Shin (1993): the margin protects the bookmaker from a share of bettors who know the result."""
         root = np.sqrt(insiders**2 + 4 * (1 - insiders) * quoted**2 / total)
-        return (root - insiders) / (2 * (1 - insiders))
+        return np.divide(root - insiders, 2 * (1 - insiders))
 
     def power(log_exponent: Floats) -> Floats:
-        return quoted ** np.exp(log_exponent)
+        return np.power(quoted, np.exp(log_exponent))
 
     if method == "shin":
         quoted = _summing_to_one(shin, event, -1, 1)
