@@ -1,5 +1,6 @@
 """Blocks as HTML. Every function takes plain text and escapes it, except where an argument is named `html`."""
 
+import math
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
@@ -8,6 +9,7 @@ from oddsaudit.report.blocks import Block, Fold, Gallery, Heading, Items, Plot, 
 from oddsaudit.report.drawing import safe
 
 OPEN_PANELS = 6
+NO_ROOM = "The page has no room for the rest of this section. The results’ tables have it all."
 
 
 def tag(name: str, html: str, kind: str = "", **data: str) -> str:
@@ -25,8 +27,16 @@ def fold(summary: str, html: str) -> str:
     return f"<details><summary>{safe(summary)}</summary>{html}</details>"
 
 
-def blocks(some: Iterable[Block]) -> str:
-    return "\n".join(map(_block, some))
+def blocks(some: Iterable[Block], room: float = math.inf) -> str:
+    """Any block that would take the whole past `room` bytes is left out, and the page says so."""
+    kept, is_cut = [], False
+    for html in map(_block, some):
+        if (size := len(html.encode())) <= room:
+            kept.append(html)
+            room -= size
+        else:
+            is_cut = True
+    return "\n".join(kept) + paragraph(NO_ROOM * is_cut, "aside")
 
 
 def _block(block: Block) -> str:

@@ -5,6 +5,7 @@ Every view is drawn here. The page's script only shows, hides and sorts what is 
 
 import base64
 import hashlib
+import json
 from collections.abc import Callable, Iterable
 
 import duckdb
@@ -34,7 +35,8 @@ from oddsaudit.schemas.horizons import latest_first
 from oddsaudit.schemas.records import Changes, Manifest
 from oddsaudit.schemas.study import Study
 
-MOST_BYTES, BYTES_FOR_VIEWS = 1_900_000, 900_000
+MOST_BYTES, BYTES_FOR_VIEWS = 1_900_000, 900_000  # the questions take what the rest leaves
+ROOM, ROOM_FOR_SEGMENTS = 120_000, 300_000  # for one section in one view
 # Each section's name in the contents, and its heading.
 SECTIONS = {
     "findings": ("Findings", ""),
@@ -71,7 +73,10 @@ def _view(audit: Audit, view: View) -> dict[str, str]:
         "segments": segments.segment_blocks(audit, view, told=sides[0]["split"] if sides else ""),
         "left-out": losses.loss_blocks(audit, view),
     }
-    return {name: markup.blocks(blocks) for name, blocks in sections.items()}
+    return {
+        name: markup.blocks(blocks, ROOM_FOR_SEGMENTS if name == "segments" else ROOM)
+        for name, blocks in sections.items()
+    }
 
 
 def _views(audit: Audit) -> dict[View, dict[str, str]]:
@@ -79,10 +84,10 @@ def _views(audit: Audit) -> dict[View, dict[str, str]]:
     drawn: dict[View, dict[str, str]] = {}
     used = 0
     for view in audit.views:
-        if drawn and used + used / len(drawn) > BYTES_FOR_VIEWS:
+        parts = _view(audit, view)
+        if (used := used + sum(len(html.encode()) for html in parts.values())) > BYTES_FOR_VIEWS and drawn:
             break
-        drawn[view] = _view(audit, view)
-        used += sum(len(html.encode()) for html in drawn[view].values())
+        drawn[view] = parts
     horizons = latest_first(audit.horizons)[::-1]
     rules: list[str] = [*audit.study.price]
     order = sorted(drawn, key=lambda view: (rules.index(view.price_rule), horizons.index(view.horizon)))
@@ -103,7 +108,7 @@ def _switched(audit: Audit, views: dict[View, dict[str, str]], section: str) -> 
 def _over_time(audit: Audit, views: Iterable[View]) -> str:
     """It spans the horizons, so it follows only the price rule."""
     rules = {view.price_rule: view for view in views}
-    drawn = {rule: markup.blocks(over_time.over_time_blocks(audit, view)) for rule, view in rules.items()}
+    drawn = {rule: markup.blocks(over_time.over_time_blocks(audit, view), ROOM) for rule, view in rules.items()}
     return "".join(
         f'<div data-rule="{rule}"{" hidden" * (rule != audit.lead.price_rule)}>{html}</div>'
         for rule, html in drawn.items()
@@ -139,7 +144,7 @@ def _controls(audit: Audit, views: list[View]) -> str:
         "div",
         html,
         "controls scripted",
-        views=" ".join(f"{view.price_rule},{view.horizon.replace(' ', '_')}" for view in views),
+        views=json.dumps(views),
     )
 
 
@@ -195,7 +200,7 @@ def render_report(
     sections["time"] = _over_time(audit, views)
     sections["monitor"] = markup.blocks(watching.monitor_blocks(audit))
     sections["sources"] = markup.blocks(watching.health_blocks(audit))
-    sections["changes"] = markup.blocks(change_blocks(audit, changes)) if changes else ""
+    sections["changes"] = markup.blocks(change_blocks(audit, changes), ROOM) if changes else ""
     sections["method"] = markup.blocks(method.method_blocks(audit, manifest))
     style, script = asset("chart.css") + asset("report.css"), asset("report.js")
     header, controls, footer = _header(audit, manifest, title), _controls(audit, list(views)), _footer(audit, manifest)

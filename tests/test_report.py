@@ -423,6 +423,14 @@ def test_in_a_browser_the_controls_drive_the_page_and_a_link_keeps_them(page, mi
     assert "Right prices would give" in page.inner_text("#tip")
 
 
+def test_in_a_browser_the_price_rule_switches_every_section(page, demo):
+    page.goto(f"{demo.report.as_uri()}#price=mid&horizon=nonsense")
+    assert (page.input_value("#price"), page.input_value("#horizon")) == ("mid", "1d")
+    assert "Midpoint prices 1 day ahead" in page.inner_text("#lean") and page.is_visible("[data-rule=mid]")
+    page.select_option("#price", "last")
+    assert "Midpoint" not in page.inner_text("main") and not page.is_visible("[data-rule=mid]")
+
+
 def test_in_a_browser_a_race_is_found_with_every_price(page, midterms):
     page.goto(midterms.report.as_uri())
     page.fill("#search", "georgia SENATE democratic")

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from oddsaudit.report import words
 from oddsaudit.report.audit import Audit, among
 from oddsaudit.report.blocks import Block, Columns, Fold, Heading, Items, Table, folded, left_out, ranged, tabulate
+from oddsaudit.report.drawing import safe
 from oddsaudit.report.words import Row
 from oddsaudit.schemas.records import Input, Manifest
 from oddsaudit.schemas.verdicts import FEWEST_EVENTS
 
-MOST_LINES, MOST_FILES, MOST_REJECTS, LONGEST_NOTE, NOTES_ROOM = 60, 8, 20, 1500, 12_000
+MOST_LINES, MOST_FILES, MOST_REJECTS, LONGEST_NOTE, NOTES_ROOM = 60, 8, 20, 1500, 16_000
 ALERTS = {
     "out_of_date": "Some of the data is out of date.",
     "scope": "This version covers only part of the study.",
@@ -39,7 +40,7 @@ PRICES = {
 def _fitted(lines: list[str], table: str) -> list[str]:
     kept, room = [], NOTES_ROOM
     for line in (words.shortened(line, LONGEST_NOTE) for line in lines[:MOST_LINES]):
-        if (room := room - len(line)) >= 0:
+        if (room := room - len(safe(line).encode())) >= 0:
             kept.append(line)
     return kept + [left_out(len(kept), len(lines), table)] * (len(kept) < len(lines))
 

@@ -9,13 +9,17 @@ from oddsaudit.report.blocks import Block, Gallery, Panel, Plot, PlotRow, folded
 from oddsaudit.report.words import Row
 from oddsaudit.schemas.horizons import GIVEN, latest_first
 
-MOST_PANELS, MOST_LINES, MOST_POINTS = 9, 6, 40
+MOST_PANELS, MOST_LINES, MOST_HORIZONS, MOST_POINTS = 9, 6, 45, 240
 UP = "Error (Brier score)"
 
 
-def _read(audit: Audit, table: str, view: View, *conditions: str) -> tuple[list[Row], list[str]]:
+def _most_horizons(lines: int) -> int:
+    return max(3, min(MOST_HORIZONS, MOST_POINTS // max(lines, 1)))
+
+
+def _read(audit: Audit, table: str, view: View, lines: int, *conditions: str) -> tuple[list[Row], list[str]]:
     """A table's rows at the horizons that are drawn, and those horizons, earliest first."""
-    horizons = spread([label for label in latest_first(audit.horizons)[::-1] if label != GIVEN], MOST_POINTS)
+    horizons = spread([label for label in latest_first(audit.horizons)[::-1] if label != GIVEN], _most_horizons(lines))
     if len(horizons) < 2 or table not in audit.tables:
         return [], []
     where = (audit.of_cast(table), among("horizon", horizons), among("price_rule", [view.price_rule]), *conditions)
@@ -37,7 +41,8 @@ def _lines(audit: Audit, rows: list[Row]) -> dict[str, list[PlotRow]]:
 def _on_fixed_questions(audit: Audit, view: View) -> Iterator[Gallery]:
     if not (fixed := [one.name for one in audit.study.comparisons if one.every_horizon][:MOST_PANELS]):
         return
-    rows, horizons = _read(audit, "comparison_bias", view, among("comparison", fixed))
+    count = sum(min(len(one.forecasters), MOST_LINES) for one in audit.study.comparisons if one.name in fixed)
+    rows, horizons = _read(audit, "comparison_bias", view, count, among("comparison", fixed))
     sets = {
         name: (own[0], dict([*_lines(audit, own).items()][:MOST_LINES]))
         for name, own in grouped(rows, "comparison").items()
@@ -57,16 +62,17 @@ def _on_fixed_questions(audit: Audit, view: View) -> Iterator[Gallery]:
 
 
 def _on_all_questions(audit: Audit, view: View) -> Iterator[Gallery]:
-    rows, horizons = _read(
-        audit, "bias", view, among("forecaster", [audit.focus or "", *audit.forecasters[:MOST_PANELS]])
-    )
+    drawn = [audit.focus] if audit.focus else audit.forecasters[:MOST_PANELS]
+    rows, horizons = _read(audit, "bias", view, len(drawn), among("forecaster", drawn))
     if not (lines := _lines(audit, rows)):
         return
     points = [point for line in lines.values() for point in line]
     scale, labels = drawing.Scale.over(points, 0), [*map(words.brief, horizons)]
     panels = [drawing.trend_panel(audit.label(who), line, labels, scale, UP) for who, line in lines.items()]
     caption = "The points are not joined: each forecaster and horizon has its own questions, some harder than others. "
-    caption += left_out(MOST_POINTS, len(audit.horizons), "bias") or left_out(MOST_PANELS, len(audit.everyone), "bias")
+    caption += left_out(_most_horizons(len(drawn)), len(audit.horizons), "bias") or left_out(
+        MOST_PANELS, len(audit.everyone), "bias"
+    )
     legend = drawing.key_of(points, scale)
     yield Gallery("brier across horizons", "Error on all that each had priced by then", panels, legend, caption)
 
@@ -80,7 +86,7 @@ def averages(audit: Audit, view: View) -> Iterator[Plot]:
     if "average_brier" not in audit.tables:
         return
     rows = audit.table("average_brier", audit.of_cast("average_brier"), among("price_rule", [view.price_rule]))
-    if rows := sorted(rows, key=lambda row: row["horizon"])[:MOST_POINTS]:
+    if rows := sorted(rows, key=lambda row: row["horizon"])[:MOST_HORIZONS]:
         spans = {label: "From " + " to ".join(map(words.brief, label.split(".."))) for label in names(rows, "horizon")}
         drawn = [plot_row(audit, row, "brier", group=spans[row["horizon"]], verdict="") for row in rows]
         caption = "Each question’s mean error over the span, then the mean of those. Each is on its own questions."

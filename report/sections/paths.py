@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import polars as pl
 
 from oddsaudit.report.audit import Audit, View
-from oddsaudit.report.drawing import text
+from oddsaudit.report.drawing import safe, text
 from oddsaudit.schemas.records import Manifest
 from oddsaudit.schemas.units import DAY
 from oddsaudit.warehouse.connections import fetch
@@ -129,13 +129,14 @@ def draw_paths(
             ).str.join("")
         )
     )
-    # Going back from the last cutoff, each is named if there is room. A horizon's label holds no markup.
+    # Going back from the last cutoff, each is named if there is room.
     marks = cutoffs.join(ends, on="number").with_columns(x=x).sort("number", "x", "horizon")
     has_room = (pl.col("x").shift(-1) - pl.col("x")).fill_null(WIDTH) > 7 * pl.col("horizon").str.len_chars()
+    label = pl.col("horizon").replace({view.horizon: safe(view.horizon) for view in views})
     marks = marks.group_by("number").agg(
         pl.first("first", "last"),
         ticks=pl.format("M{} {}v{}", "x", TOP - 3, HEIGHT + 3).str.join(""),
-        labels=pl.format('<text x="{}" y="10" class="end">{}</text>', pl.col("x") + 6, "horizon")
+        labels=pl.format('<text x="{}" y="10" class="end">{}</text>', pl.col("x") + 6, label)
         .filter(has_room)
         .str.join(""),
     )

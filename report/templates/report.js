@@ -4,7 +4,7 @@ document.documentElement.classList.add("js");
 const byId = (id) => document.getElementById(id);
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const [horizon, price, search, sort, list, tip] = ["horizon", "price", "search", "sort", "list", "tip"].map(byId);
-const views = document.querySelector("[data-views]").dataset.views.split(" ").map((view) => view.split(","));
+const views = JSON.parse(document.querySelector("[data-views]").dataset.views); // each is [horizon, price rule]
 const boxes = all("#cast input");
 const fields = Object.entries({ horizon, price, search, sort }).filter(([, field]) => field);
 const defaults = new Map(fields.map(([name, field]) => [name, field.tagName === "SELECT" ? (field.querySelector("[selected]") ?? field.options[0]).value : ""]));
@@ -52,11 +52,10 @@ function showQuestions() {
 
 // Not every horizon has every price rule, so the one just chosen wins.
 function show(changed = horizon) {
-  const fits = ([rule, label]) => [rule === price.value, label === horizon.value.replaceAll(" ", "_")];
+  const fits = ([label, rule]) => [label === horizon.value, rule === price.value];
   view = views.findIndex((one) => fits(one).every(Boolean));
-  if (view < 0) view = views.findIndex((one) => fits(one)[changed === price ? 0 : 1]);
-  price.value = views[view][0];
-  horizon.value = [...horizon.options].find(({ value }) => value.replaceAll(" ", "_") === views[view][1]).value;
+  if (view < 0) view = views.findIndex((one) => fits(one)[changed === price ? 1 : 0]);
+  [horizon.value, price.value] = views[view];
   for (const part of all("[data-view]")) part.hidden = Number(part.dataset.view) !== view;
   for (const part of all("[data-rule]")) part.hidden = part.dataset.rule !== price.value;
   for (const part of all("[data-who]")) {
