@@ -245,7 +245,9 @@ def test_a_study_with_no_pair_yet_says_what_it_waits_for(lab):
 
 
 def path_of(page):
-    return [int(y) for y in re.search(r'class="line c0" d="M([^h]*)h0', page)[1].split()[1::2]]
+    """The heights of a price path's points: 116 is 0%, and 16 is 100%."""
+    path = re.search(r'class="line c0" d="M([^h]*)h0', page)[1]
+    return [int(y) for y in re.findall(r"\d+", path)[1::2]]
 
 
 def test_a_path_has_the_lakes_quotes_but_none_after_as_of(lab, tmp_path):

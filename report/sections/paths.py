@@ -58,7 +58,7 @@ def _from_lake(audit: Audit, spans: pl.DataFrame, quotes: Quotes) -> pl.DataFram
             FROM quotes JOIN spans USING (namespace, question)
             WHERE at_us BETWEEN since AND until AND p IS NOT NULL AND {known}
         )
-        SELECT number, forecaster, max(at_us) AS time, max((at_us, p))[2] AS p FROM timed
+        SELECT number, forecaster, max(at_us) AS time, max((at_us, p))[2] AS p, true AS stands FROM timed
         GROUP BY number, forecaster, (at_us - since) // ((until - since) // {STEPS} + 1)
         """,
     )
@@ -67,7 +67,7 @@ def _from_lake(audit: Audit, spans: pl.DataFrame, quotes: Quotes) -> pl.DataFram
 
 
 def _points(audit: Audit, chosen: pl.DataFrame, picks: pl.DataFrame, quotes: Quotes) -> pl.DataFrame:
-    points = picks.select("number", "forecaster", "time", "p").drop_nulls()
+    points = picks.select("number", "forecaster", "time", "p", stands=False).drop_nulls()
     quotes.told = "A path joins the prices taken at each horizon."
     timed = picks.filter(pl.col("quoted_at").is_not_null().any().over("number"))
     if quotes.is_large:
@@ -117,11 +117,13 @@ def draw_paths(
     )
     x = (LEFT + WIDTH * (pl.col("time") - pl.col("first")) / (pl.col("last") - pl.col("first"))).round().cast(pl.Int32)
     y = (TOP + HEIGHT * (1 - pl.col("p"))).round().cast(pl.Int32)
+    # A quote stands until the next, so its line goes in steps.
+    step = pl.when("stands").then(pl.format("H{}V{}", x, y)).otherwise(pl.format(" {} {}", x, y))
     drawn = (
         points.join(ends, on="number")
         .sort("number", "forecaster", "time", "p")
         .group_by("number", "forecaster", maintain_order=True)
-        .agg(d=pl.format("{} {}", x, y).str.join(" "))
+        .agg(d=pl.format("{} {}", x, y).first() + step.slice(1).str.join(""))
         .group_by("number")
         .agg(
             lines=pl.format(

@@ -46,7 +46,9 @@ def bias_rows(audit: Audit, view: View) -> dict[str, list[Row]]:
 
 
 def _called(split: str) -> str:
-    return words.shortened(" and ".join(column.removeprefix("file_") for column in split.split(" | ")), 60)
+    return words.shortened(
+        " and ".join("price" if column == "p" else column.removeprefix("file_") for column in split.split(" | ")), 60
+    )
 
 
 def _segment(row: Row) -> str:
