@@ -433,6 +433,14 @@ def test_in_a_browser_the_price_rule_switches_every_section(page, demo):
     assert "Midpoint" not in page.inner_text("main") and not page.is_visible("[data-rule=mid]")
 
 
+def test_in_print_no_finding_stays_folded(page, demo):
+    page.goto(demo.report.as_uri())
+    assert not all(text in page.inner_text("body") for text in demo.findings["text"])
+    page.emulate_media(media="print")
+    printed = page.inner_text("body")
+    assert all(text in printed for text in demo.findings["text"])
+
+
 def test_in_a_browser_a_race_is_found_with_every_price(page, midterms):
     page.goto(midterms.report.as_uri())
     page.fill("#search", "georgia SENATE democratic")
