@@ -19,7 +19,7 @@ import oddsaudit
 from oddsaudit.report.findings import findings_table
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.warehouse import analysis
-from oddsaudit.warehouse.statistics import tables
+from oddsaudit.warehouse.statistics import calculator, tables, verdicts
 
 DUE = at("2023-01-01T12:00") + pl.duration(days=pl.col("event"))
 BANDED = """
@@ -340,3 +340,10 @@ def test_forecasters_that_no_questions_link_are_never_ranked_together(shared, la
         assert found["adjusted_brier"].to_list() == approx(expected)
         assert found["rank"].to_list() == (expected.argsort().argsort() + 1).tolist()
     assert board.filter(forecaster="f").select("n", "shared", "adjusted_brier", "rank").row(0) == (1, 0, None, None)
+
+
+def test_summing_in_pieces_changes_no_figure(asked, results, monkeypatch):
+    for module in (calculator, verdicts):
+        monkeypatch.setattr(module, "PIECE_ROWS", 9000)
+    pieces = tables.compute_tables(*asked[1], findings_table, weightings=["event"], tables=["bias_by_segment"])
+    assert_frame_equal(pieces["bias_by_segment"], results.bias_by_segment.filter(pl.col("weighting") != "volume"))

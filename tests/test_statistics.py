@@ -67,8 +67,9 @@ def test_the_t_quantile_in_sql():
     sums = pl.DataFrame({"cell": range(len(weights)), "weight": [[*map(float, w)] for w in weights]}).explode("weight")
     sums = sums.with_columns(total=pl.int_range(pl.len()) % 2 * 1.0, statistic=pl.lit("of_x"), n=1, cancels=False)
     sums = sums.with_columns(net=0.0, gross=0.0, observed=0.0, expected=0.0, price=0.0, yes=0.0, copies=1, pool="cell")
+    steps = {name: sql(name) for name in ("pool_moments", "cell_moments", "intervals")}
     members = "SELECT DISTINCT pool, cell, false AS per_event FROM event_sums"
-    found = calculate(chain(members=members, moments=sql("moments"), intervals=sql("intervals")), event_sums=sums)
+    found = calculate(chain(members=members, **steps), event_sums=sums)
     quantiles = (found["hi"] - found["estimate"]) / found["standard_error"]
     assert quantiles.to_list() == approx(stats.t.ppf(0.975, found["effective_events"]), rel=1e-10)
 

@@ -1,4 +1,4 @@
--- One row per cell and statistic of `moments`: the mean, its 95% score interval, and the test that it is zero.
+-- One row per cell and statistic of `cell_moments`: the mean, its 95% score interval, and the test that it is zero.
 WITH totals AS MATERIALIZED (
     SELECT
         cell,
@@ -13,7 +13,7 @@ WITH totals AS MATERIALIZED (
         round(pow(sum(clusters * weight), 2) / sum(clusters * weight * weight), 9) AS effective_events,
         sum(squared_jump) / (sum(clusters * weight) * sum(jump) + 1e-30) AS usual_jump,
         sum(lean) / (sum(clusters * weight) * sum(jump) + 1e-30) / 2 AS skew
-    FROM moments
+    FROM cell_moments
     GROUP BY cell, statistic
 ),
 
@@ -27,7 +27,7 @@ jackknife AS (
             * (m.total_variance + pow(m.total / m.clusters - m.weight * t.estimate, 2))
             / pow(nullif(t.weight - m.weight, 0), 2)
         ) AS variance
-    FROM moments AS m
+    FROM cell_moments AS m
     INNER JOIN totals AS t ON m.cell IS NOT DISTINCT FROM t.cell AND m.statistic = t.statistic
     GROUP BY m.cell, m.statistic
 ),

@@ -1,12 +1,15 @@
 """Running the statistics' SQL on frames. Each file of sql/ is one SELECT, which reads its inputs by name."""
 
 import threading
+from itertools import pairwise
 
 import duckdb
+import numpy as np
 import polars as pl
 
 from oddsaudit.warehouse.connections import connect, fetch, sql
 
+PIECE_ROWS = 250_000
 _thread = threading.local()
 
 
@@ -20,7 +23,20 @@ def interval_steps(terms: str, *statistics: str) -> dict[str, str]:
     """The steps from a query of terms, and `members`, to the `intervals` of some of its statistics."""
     chosen = ", ".join(f"of_{name}" for name in statistics)
     steps = {"terms": f"SELECT pool, cluster, cancels, are_copies, w, p, y, {chosen} FROM (\n{sql(terms)}\n)"}
-    return steps | {name: sql(name) for name in ("event_sums", "moments", "intervals")}
+    return steps | {name: sql(name) for name in ("event_sums", "pool_moments", "cell_moments", "intervals")}
+
+
+def calculate_intervals(steps: dict[str, str], pairs: pl.DataFrame, members: pl.DataFrame) -> pl.DataFrame:
+    """Run `interval_steps`. Many pairs are summed in pieces, so that memory does not follow the number of clusters."""
+    cluster = pairs["cluster"].to_numpy()
+    if len(pairs) < 2 * PIECE_ROWS or np.ptp(cluster) < PIECE_ROWS // 4:
+        return calculate(chain(**steps), pairs=pairs, members=members)
+    *summing, cells, intervals = steps.items()
+    query, cuts = chain(**dict(summing)), np.sort(cluster[::100])[:: PIECE_ROWS // 100][1:]
+    ends = pairwise([cluster.min(), *cuts, int(cluster.max()) + 1])
+    pieces = (pairs.filter(pl.Series((low <= cluster) & (cluster < high))) for low, high in ends if low < high)
+    moments = pl.concat(calculate(query, pairs=piece) for piece in pieces)
+    return calculate(chain(**dict([cells, intervals])), pool_moments=moments, members=members)
 
 
 def _engine() -> duckdb.DuckDBPyConnection:

@@ -7,6 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from oddsaudit.schemas.columns import INSTANT
+from oddsaudit.warehouse.statistics.calculator import PIECE_ROWS
 from oddsaudit.warehouse.statistics.fits import Isotonic, Logistic, Tally
 from oddsaudit.warehouse.statistics.means import DIFFERENCE, paired_figures
 from oddsaudit.warehouse.statistics.samples import Places, Sample, numbered
@@ -29,8 +30,8 @@ def correction_figures(rows: pl.DataFrame, labels: pl.DataFrame) -> dict[str, pl
     rows = rows.drop_nulls("cutoff")
     event, examples = numbered(rows["series"], rows["event"])
     begins = _least(rows["cutoff"].to_numpy(), event, len(examples))[event]
-    rows = rows.with_columns(event=event, begins=begins).with_columns(usable=pl.max_horizontal("known_at", "begins"))
-    priced = rows.drop("cutoff", "known_at").drop_nulls("p")
+    rows = rows.with_columns(event=event.astype(np.uint32), begins=begins).with_columns(usable=pl.max_horizontal("known_at", "begins"))
+    priced, rows = rows.drop("cutoff", "known_at").drop_nulls("p"), rows.select("series", "begins")
     results = labels.join(pl.DataFrame({"method": list(METHODS)}), how="cross")
     folds, later = _folds(rows, priced, len(examples)) if priced["y"].count() else (priced.clear(), priced.clear())
     if later.is_empty():
@@ -39,20 +40,24 @@ def correction_figures(rows: pl.DataFrame, labels: pl.DataFrame) -> dict[str, pl
     # The last map of each series is fitted on every pair, and is not tested.
     maps = pl.concat([folds, folds.select("series").unique(maintain_order=True)], how="diagonal").with_row_index("cell")
     tally = Tally.of(_pasts(priced.select("series", "usable", "p", "y").drop_nulls(), maps))
-    samples, charts, counts = [], [], []
+    del rows, priced, event, begins  # each is as long as the ledger
+    samples, figures, charts, counts = [], [], [], []
     for method, kind in METHODS.items():
         correct = kind.fit(tally)
         tested = later if correct.exists.all() else later.filter(pl.Series(correct.exists).gather(later["fold"]))
         sample = Sample.of(_corrected(tested, correct), "series")
         samples.append(replace(sample, cells=sample.cells.with_columns(method=pl.lit(method))))
+        if len(later) > PIECE_ROWS or len(samples) == len(METHODS):  # small samples share a query
+            figures.append(paired_figures(Sample.stacked(samples).labelled(labels, "series")))
+            samples = []
+        del sample
         was_tested = pl.col("series").is_in(_with_outcomes(tested))
         fitted = maps.filter(pl.Series(correct.exists), pl.col("start").is_not_null() | was_tested)
         charts.append(_chart(fitted, correct).with_columns(method=pl.lit(method)))
         counts.append(fitted.group_by("series").agg(folds=pl.col("start").count(), method=pl.lit(method)))
 
-    figures = paired_figures(Sample.stacked(samples).labelled(labels, "series"))
     results = (
-        results.join(figures.drop(set(labels.columns) - {"series"}), on=["series", "method"], how="left")
+        results.join(pl.concat(figures).drop(set(labels.columns) - {"series"}), on=["series", "method"], how="left")
         .join(pl.concat(counts), on=["series", "method"], how="left")
         .with_columns(has_later_data=pl.col("series").is_in(_with_outcomes(later)))
     )
@@ -81,7 +86,7 @@ def _by_series(rows: pl.DataFrame, column: str, count: int) -> tuple[NDArray[np.
 def _steps(rows: pl.DataFrame, column: str, starts: NDArray[np.int64]) -> Places:
     """How many of its series' starts each row has reached. `starts` has a row for each fold and a column a series."""
     series, times = rows["series"].to_numpy(), rows[column].to_numpy()
-    return np.sum([times >= start[series] for start in starts], axis=0)
+    return np.sum([times >= start[series] for start in starts], axis=0, dtype=np.uint8)
 
 
 def _folds(rows: pl.DataFrame, priced: pl.DataFrame, events: int) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -108,11 +113,11 @@ def _folds(rows: pl.DataFrame, priced: pl.DataFrame, events: int) -> tuple[pl.Da
 
     # Of equal starts only the last gets rows, and a fold with no rows is none.
     step = _steps(priced, "begins", starts)
-    later = priced.filter(pl.Series(step > 0))
+    later = priced.drop("begins", "usable").filter(pl.Series(step > 0))
     step = step[step > 0] - 1
     fold, examples = numbered(later["series"], pl.Series(step))
     own = later["series"].gather(examples)
-    return pl.DataFrame({"series": own, "start": starts[step[examples], own.to_numpy()]}), later.with_columns(fold=fold)
+    return pl.DataFrame({"series": own, "start": starts[step[examples], own.to_numpy()]}), later.with_columns(fold=fold.astype(np.uint32))
 
 
 def _pasts(pairs: pl.DataFrame, maps: pl.DataFrame) -> Sample:
@@ -132,7 +137,7 @@ def _corrected(pairs: pl.DataFrame, correct: Isotonic | Logistic) -> pl.DataFram
     fold = pairs["fold"].to_numpy().astype(np.intp)
     prices = (own for own in pairs.select("p", "mid") if own.count())
     corrected = (pl.Series(own.name, correct(fold, own.to_numpy()), nan_to_null=True) for own in prices)
-    return pairs.drop("fold", "begins", "usable").with_columns(*corrected, rival="p", rival_mid="mid")
+    return pairs.drop("fold").with_columns(*corrected, rival="p", rival_mid="mid")
 
 
 def _chart(maps: pl.DataFrame, correct: Isotonic | Logistic) -> pl.DataFrame:

@@ -89,16 +89,18 @@ class Jobs:
         own = self.series[series.start : series.stop].filter("is_main", ~pl.col("is_control"), pl.col("scored") > 0)
         if own.is_empty() or not self.wants("recalibration", "recalibration_map"):
             return {}
+        return correction_figures(self.due(series, own["series"]), self.labels[own["series"]])
+
+    def due(self, series: range, own: pl.Series) -> pl.DataFrame:
+        """Some series' rows as the corrections read them."""
         rows = self.ledger.of_series(series[0], series[-1])
-        rows = rows.select("series", ID, "cutoff", "due_at", "bid", "ask", "p", "y", "status").filter(
-            pl.col("series").is_in(own["series"].implode()), pl.col("status") != "not_due", TIMED
-        )
         known_at = pl.max_horizontal("due_at", self.ledger.questions["resolved_at"].gather(rows[ID]))
+        is_due = rows.select(pl.col("series").is_in(own.implode()) & (pl.col("status") != "not_due") & TIMED)
         rows = rows.select(
             "series", ID, "cutoff", "bid", "ask", pl.when(PRICED).then(pl.col("p", "y")), known_at=known_at
-        )
+        ).filter(is_due.to_series())
         pairs = self.sampler.as_pairs(rows, "series", self.series["price_rule"] == "last", is_sorted=False)
-        return correction_figures(pairs.drop(ID, "answers"), self.labels[own["series"]])
+        return pairs.drop(ID, "answers")
 
     def descriptions(self, series: range, pairs: Shared[pl.DataFrame]) -> Pieces:
         """The tables that have no verdict."""

@@ -7,7 +7,7 @@ import polars as pl
 
 from oddsaudit.schemas.verdicts import BIAS_VERDICTS, CONFIDENCE_VERDICTS, MOSTLY_COVERED, PAIRED_VERDICTS
 from oddsaudit.warehouse.connections import sql
-from oddsaudit.warehouse.statistics.calculator import calculate, chain, interval_steps
+from oddsaudit.warehouse.statistics.calculator import calculate, calculate_intervals, chain, interval_steps
 from oddsaudit.warehouse.statistics.samples import Sample, event_sizes, run_starts
 from oddsaudit.warehouse.statistics.verdicts import Statistic, examine, with_verdict
 
@@ -25,7 +25,9 @@ def intervals(sample: Sample, *statistics: str) -> pl.DataFrame:
     is_paired = "difference" in statistics
     steps = interval_steps("difference_terms" if is_paired else "bias_terms", *statistics)
     pairs = sample.resolved if is_paired else _with_copies(sample.resolved)
-    return calculate(chain(**steps), pairs=pairs, members=sample.members).with_columns(freedom="effective_events")
+    return calculate_intervals(steps, pairs.drop("^(event|volume)$"), sample.members).with_columns(
+        freedom="effective_events"
+    )
 
 
 def _with_copies(pairs: pl.DataFrame) -> pl.DataFrame:
@@ -90,8 +92,7 @@ def with_bias_verdicts(figures: pl.DataFrame, family: Sequence[str], look: Seque
 
 def paired_figures(sample: Sample) -> pl.DataFrame:
     """One row for each cell with resolved pairs: `p` against `rival`, equally weighted. `with_verdict` completes it."""
-    query = chain(**interval_steps("difference_terms", "difference"), figures=sql("comparison"))
-    pairs = sample.pairs.select("pool", "cluster", "cancels", "p", "rival", "y", "date", w=1.0)
-    figures = calculate(query, pairs=pairs, members=sample.members)
+    pairs, found = sample.pairs.select("pool", "p", "rival", "y", "date"), intervals(sample, "difference")
+    figures = calculate(sql("comparison"), pairs=pairs, members=sample.members, intervals=found)
     examined = examine(sample, DIFFERENCE, figures.with_columns(freedom="effective_events"))
     return sample.keyed(figures.with_columns(examined))

@@ -89,29 +89,31 @@ class Sample:
     def pools(self) -> int:
         return 1 + max(int(rows["pool"].to_numpy().max(initial=0)) for rows in (self.members, self.pairs))
 
-    def layers(self) -> Iterator[tuple[Places, NDArray[np.bool_]]]:
-        """For each layer: every pool's cell, or -1, and whether it is `per_event` there."""
-        for own in self.members.partition_by("layer"):
-            cell, per_event, pool = np.full(self.pools, -1), np.zeros(self.pools, bool), own["pool"].to_numpy()
-            cell[pool], per_event[pool] = own["cell"].to_numpy(), own["per_event"].to_numpy()
-            yield cell, per_event
+    def layers(self) -> Iterator[tuple[Places, bool]]:
+        """For each layer: every pool's cell, or -1, and whether they are `per_event`."""
+        for own in self.members.partition_by("layer", "per_event"):
+            cell = np.full(self.pools, -1)
+            cell[own["pool"].to_numpy()] = own["cell"].to_numpy()
+            yield cell, own["per_event"][0]
 
     def only(self, cells: pl.Series) -> "Sample":
         """Without the pairs and members that only other cells need."""
         members = self.members.filter(pl.col("cell").is_in(cells.implode()))
         is_needed = np.zeros(self.pools, bool)
         is_needed[members["pool"].to_numpy()] = True
-        return Sample(self.cells, self.pairs.filter(pl.Series(is_needed).gather(self.pairs["pool"])), members)
+        is_kept = is_needed[self.pairs["pool"].to_numpy()]
+        return Sample(self.cells, self.pairs if is_kept.all() else self.pairs.filter(pl.Series(is_kept)), members)
 
     def apart(self, cells: pl.DataFrame) -> "Sample":
         """Some cells, each as one pool with its own copy of its pairs, which gain the columns of `cells`."""
         own, number = self.only(cells["cell"]), cells["cell"].to_numpy()
         place = np.zeros(len(self.cells), np.uint32)
         place[number] = np.arange(len(cells))
-        pool, copies = own.pairs["pool"].to_numpy(), []
+        pool, copies = own.pairs["pool"].to_numpy().astype(np.intp), []
         for cell_of_pool, _ in own.layers():
             cell = cell_of_pool[pool]
-            copies.append(own.pairs.filter(pl.Series(cell >= 0)).hstack(cells[place[cell[cell >= 0]]]))
+            pairs = own.pairs if (is_in := cell >= 0).all() else own.pairs.filter(pl.Series(is_in))
+            copies.append(pairs.hstack(cells[place[cell[is_in]]]))
         return Sample(self.cells, pl.concat(copies).with_columns(pool="cell"), _members(number, number, 0, False))
 
     def count(self, condition: pl.Expr) -> NDArray[np.float64]:

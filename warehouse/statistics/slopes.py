@@ -16,7 +16,8 @@ def _slopes(sample: Sample) -> pl.DataFrame:
     tally = Tally.of(sample)
     line = Logistic.fit(tally)
     pairs = sample.resolved.select("pool", "event", "cluster", "p", "y", "w")
-    pairs = pairs.filter(pl.col("p").is_between(0, 1, "none"))
+    if np.isin(tally.p, (0, 1)).any():
+        pairs = pairs.filter(pl.col("p").is_between(0, 1, "none"))
     unit, examples = _units(pairs)
     pool_of_pair, p, y, w = (pairs[name].to_numpy() for name in ("pool", "p", "y", "w"))
     pool_of_pair = pool_of_pair.astype(np.intp)
@@ -27,14 +28,16 @@ def _slopes(sample: Sample) -> pl.DataFrame:
     # Pools outside a layer go to a spare last cell, which is dropped.
     intercept, slope = np.append(line.intercept, 0), np.append(line.slope, 0)
     for cell_of_pool, per_event in sample.layers():
-        cell, scale = cell_of_pool[pool] % (tally.cells + 1), np.where(per_event[pool], 1 / weight, 1)
+        cell = (cell_of_pool % (tally.cells + 1))[pool]
         with np.errstate(all="ignore"):
             rate = 1 / (1 + np.exp(-intercept[cell_of_pool][pool_of_pair] - slope[cell_of_pool][pool_of_pair] * x))
-            miss, spread = w * (y - rate), w * rate * (1 - rate)
-            score, information = _moments(unit, miss, x, 2), _moments(unit, spread, x, 3)
+            spread = w * rate * (1 - rate)
+            score, information = _moments(unit, w * (y - rate), x, 2), _moments(unit, spread, x, 3)
             # The variance of the score if the pairs were independent
             independent = information if (w == 1).all() else _moments(unit, w * spread, x, 3)
-            sums = (n, weight * scale, score * scale, information * scale, independent * scale**2)
+            sums = (n, weight, score, information, independent)
+            if per_event:
+                sums = (n, np.ones(len(n)), score / weight, information / weight, independent / weight**2)
             found = _errors(cell, tally.cells + 1, *sums)
         is_own = np.isin(columns["cell"], cell_of_pool)
         columns |= {name: np.where(is_own, values[:-1], columns.get(name, np.nan)) for name, values in found.items()}

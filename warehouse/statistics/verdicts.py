@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from scipy.special import stdtr
 
 from oddsaudit.schemas.verdicts import CLAIM_LEVEL, FEWEST_BLOCKS, FEWEST_EVENTS, LEVEL
+from oddsaudit.warehouse.statistics.calculator import PIECE_ROWS
 from oddsaudit.warehouse.statistics.fits import Floats
 from oddsaudit.warehouse.statistics.samples import Places, Sample, numbered
 
@@ -107,7 +108,7 @@ def examine(sample: Sample, statistic: Statistic, tests: pl.DataFrame) -> pl.Ser
         is_tried &= pl.Series(retest.is_needed(sample)).gather(state["cell"])
         if is_tried.any():
             tried = state.filter(is_tried).select("cell", "sign", "block_days")
-            held = _holds(sample, statistic, retest, tried)
+            held = pl.concat(_holds(sample, statistic, retest, own) for own in _in_turn(sample, statistic, retest, tried))
             again = state["cell"].replace_strict(held["cell"], held["p_value"], default=1.0)
             state = state.with_columns(
                 worst_p=pl.when(is_tried).then(pl.max_horizontal("worst_p", again)).otherwise("worst_p"),
@@ -116,12 +117,21 @@ def examine(sample: Sample, statistic: Statistic, tests: pl.DataFrame) -> pl.Ser
     return state.select("effective_events", "sign", "p_value", "worst_p", "failure").to_struct(f"{statistic.name}_test")
 
 
+def _in_turn(sample: Sample, statistic: Statistic, retest: Retest, tried: pl.DataFrame) -> list[pl.DataFrame]:
+    """Cells that need their own copies of many pairs are tried a layer at a time."""
+    if len(sample.pairs) < PIECE_ROWS or retest.keeps_pools(statistic, tried["sign"]):
+        return [tried]
+    layers = sample.members.select("cell", "layer").unique()
+    return tried.join(layers, on="cell", maintain_order="left").partition_by("layer", include_key=False)
+
+
 def _has_fewer(values: pl.Series, count: int) -> bool:
     return values.gather_every(len(values) // 1000 + 1).n_unique() < count and values.n_unique() < count
 
 
 def _holds(sample: Sample, statistic: Statistic, retest: Retest, tried: pl.DataFrame) -> pl.DataFrame:
     """`cell` and `p_value` for the findings that keep their sign, on enough clusters."""
+    sample = replace(sample, pairs=sample.pairs.drop("date", "answers", strict=False))
     if retest.keeps_pools(statistic, tried["sign"]):
         altered = sample.only(tried["cell"])
         altered = replace(altered, pairs=altered.pairs.with_columns(sign=tried["sign"][0]))
@@ -129,10 +139,10 @@ def _holds(sample: Sample, statistic: Statistic, retest: Retest, tried: pl.DataF
         altered = sample.apart(tried)
     altered = replace(altered, pairs=retest.alter(altered.pairs, statistic))
     if _has_fewer(altered.pairs["cluster"], retest.fewest_clusters):
-        return tried.clear().select("cell", p_value=pl.lit(1.0))
+        return tried.select("cell", p_value=pl.lit(1.0))
     tests = statistic.test(altered).join(tried, on="cell")
     tests = tests.filter(pl.col("t") * pl.col("sign") > 0, pl.col("effective_events") >= retest.fewest_clusters)
-    return tests.select("cell").with_columns(p_value=_p_values(tests))
+    return tests.select(pl.col("cell").cast(tried["cell"].dtype)).with_columns(p_value=_p_values(tests))
 
 
 def _holm(p: Floats, family: Places, look: Places, is_counted: NDArray[np.bool_]) -> Floats:
