@@ -15,10 +15,11 @@ from oddsaudit.schemas.units import CERTAIN, DAY, HOUR, WEIGHTINGS
 from oddsaudit.schemas.verdicts import ALARM_WEALTH, BIAS_VERDICTS
 from oddsaudit.warehouse.statistics.calibration import calibration_figures
 from oddsaudit.warehouse.statistics.corrections import correction_figures, with_correction_verdicts
-from oddsaudit.warehouse.statistics.means import bias_figures, paired_figures, with_bias_verdicts
+from oddsaudit.warehouse.statistics.means import RETURN, bias_figures, paired_figures, with_bias_verdicts
 from oddsaudit.warehouse.statistics.monitor import monitor_figures
 from oddsaudit.warehouse.statistics.samples import Sample
 from oddsaudit.warehouse.statistics.slopes import slope_figures
+from oddsaudit.warehouse.statistics.verdicts import with_verdict
 
 LEAST_COVERAGE, MOST_ALARMS = 0.93, 0.07
 # One-sided, and not corrected for the number of regimes, which would make the check easier to pass.
@@ -137,6 +138,18 @@ def means(market: Market, runs: int) -> list[Count]:
     truth = _truth(pairs, _expected_brier("p") - _expected_brier("other_price"), "equal")
     figures = paired_figures(sample_of(paired))
     return [*counts, _covered("paired difference", market, "equal", figures, "brier_diff_{}", truth)]
+
+
+def returns(market: Market, runs: int) -> list[Count]:
+    """Coverage of the return, and how often any bin of a fair market is said to gain or lose."""
+    pairs = market.draw(runs)
+    sample, truth = sample_of(pairs), _truth(pairs, 100 * (pl.col("chance") / pl.col("p") - 1), "equal")
+    counts = _count("return", market, "equal", _holds(bias_figures(sample), "return_{}_pct", truth))
+    if market.pricing == "fair":
+        bins = calibration_figures(sample, [CERTAIN * edge // BINS for edge in range(BINS + 1)])
+        worst = with_verdict(bins, RETURN, ["run"], ["bin"]).sort(CALLED_BIASED).unique("run", keep="last")
+        counts += _alarms("a bin said to gain or lose", market, worst)
+    return counts
 
 
 def rows_as_independent(market: Market, runs: int) -> list[Count]:

@@ -128,7 +128,9 @@ def test_a_segments_slope_has_the_interval_of_the_same_pairs_scored_alone(result
     pairs = results.pairs.filter(forecaster="blunt", category="sport").select("event", probability="p", outcome="y")
     columns = ["weighting", "n", "events", "slope", "slope_lo", "slope_hi", "intercept_lo", "intercept_hi"]
     found = results.calibration_slope_by_segment.filter(forecaster="blunt", split="category", segment="sport")
-    assert_frame_equal(found.select(columns)[:2], oddsaudit.score(pairs, event="event").calibration_slope.select(columns))
+    assert_frame_equal(
+        found.select(columns)[:2], oddsaudit.score(pairs, event="event").calibration_slope.select(columns)
+    )
     assert found["verdict"].to_list() == ["too_extreme"] * 3
 
 
@@ -302,7 +304,9 @@ def tournament(forecasters, questions, each, seed):
 
 def test_the_leaderboard_ranks_5000_forecasters_the_right_way_up(shared):
     frame, noise = tournament(5000, 300, 30, 1)
-    board = oddsaudit.score(frame, forecaster="forecaster", event="event").leaderboard.sort(pl.col("forecaster").cast(int))
+    board = oddsaudit.score(frame, forecaster="forecaster", event="event").leaderboard.sort(
+        pl.col("forecaster").cast(int)
+    )
     brier = np.full((5000, 300), np.nan)
     brier[frame["forecaster"], frame["question"]] = (frame["probability"] - frame["outcome"]) ** 2
     assert board["adjusted_brier"].to_numpy() == approx(witness.method(shared).adjusted_brier(brier), abs=1e-9)

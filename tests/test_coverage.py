@@ -32,6 +32,20 @@ def test_intervals_cover_the_truth(market):
     assert not shortfalls(counts)
 
 
+@pytest.mark.parametrize(
+    "market",
+    [
+        Market("independent", 300, "rare"),
+        Market("ladders", 70, "common"),
+        Market("far ladders", 70, "common"),
+        Market("uneven", 30, "common", "overpriced"),
+    ],
+    ids=str,
+)
+def test_returns_are_covered_and_fair_bins_are_not_said_to_pay(market):
+    assert not shortfalls(checks.returns(market, 400))
+
+
 def test_the_check_fails_when_rungs_are_taken_as_independent():
     assert shortfalls(checks.rows_as_independent(Market("ladders", 30, "common"), 400))
 

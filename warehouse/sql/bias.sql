@@ -45,7 +45,7 @@ dated AS (
 )
 
 SELECT
-    cells.* EXCLUDE (loss),  -- noqa: AM04
+    cells.* EXCLUDE (loss),  -- noqa: AM04, RF02
     dated.first_date,
     dated.last_date,
     coalesce(dated.days, 0) AS days,

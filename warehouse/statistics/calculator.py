@@ -1,7 +1,7 @@
 """Running the statistics' SQL on frames. Each file of sql/ is one SELECT, which reads its inputs by name."""
 
-import threading
 from itertools import pairwise
+from queue import Empty, SimpleQueue
 
 import duckdb
 import numpy as np
@@ -10,7 +10,7 @@ import polars as pl
 from oddsaudit.warehouse.connections import connect, fetch, sql
 
 PIECE_ROWS = 250_000
-_thread = threading.local()
+_idle: SimpleQueue[duckdb.DuckDBPyConnection] = SimpleQueue()
 
 
 def chain(**steps: str) -> str:
@@ -39,24 +39,21 @@ def calculate_intervals(steps: dict[str, str], pairs: pl.DataFrame, members: pl.
     return calculate(chain(**dict([cells, intervals])), pool_moments=moments, members=members)
 
 
-def _engine() -> duckdb.DuckDBPyConnection:
-    # A float sum depends on its order. One thread over rows in a fixed order always gives the same digits,
-    # so each worker has a connection of its own.
-    if not hasattr(_thread, "engine"):
-        _thread.engine = connect(threads=1)
-    connection: duckdb.DuckDBPyConnection = _thread.engine
-    return connection
-
-
 def calculate(query: str, **frames: pl.DataFrame) -> pl.DataFrame:
     """Run a query that sees each frame under its keyword."""
-    connection = _engine()
+    # A float sum depends on its order. One thread over rows in a fixed order always gives the same digits,
+    # so each query has a connection to itself. One that failed is not used again.
+    try:
+        connection = _idle.get_nowait()
+    except Empty:
+        connection = connect(threads=1)
     for name, frame in frames.items():
         connection.register(name, frame.to_arrow())
-    try:
-        # Fetched directly, a query is planned twice, and planning is most of a small study's time.
-        connection.execute(f"CREATE OR REPLACE TEMP TABLE result AS {query}")
-        return fetch(connection, "FROM result")
-    finally:
-        for name in frames:
-            connection.unregister(name)
+    # Fetched directly, a query is planned twice, and planning is most of a small study's time.
+    connection.execute(f"CREATE TEMP TABLE result AS {query}")
+    result = fetch(connection, "FROM result")
+    connection.execute("DROP TABLE result")
+    for name in frames:
+        connection.unregister(name)
+    _idle.put(connection)
+    return result

@@ -107,8 +107,8 @@ def _differences(sampler: Sampler, rows: pl.DataFrame, members: pl.DataFrame, wa
         couple=couple, rival=b["p"], rival_mid=pl.when(is_last.gather(couple)).then((b["bid"] + b["ask"]) // 2)
     )
     gap = divided((pl.col("quoted_at") - b["quoted_at"]).abs(), HOUR)
-    gaps = paired.select("couple", "y", gap=gap).drop_nulls().group_by("couple")
-    gaps = gaps.agg(gap_median_hours=pl.median("gap"), gap_max_hours=pl.max("gap"))
+    timed = paired.select("couple", "y", gap=gap).drop_nulls().group_by("couple")
+    gaps = timed.agg(gap_median_hours=pl.median("gap"), gap_max_hours=pl.max("gap"))
 
     pairs = sampler.as_pairs(paired.drop("member", "quoted_at", "volume"), "couple", is_last, is_sorted=False)
     passes = sampler.passes(["equal"], "comparison_by_segment" in wanted)

@@ -24,13 +24,16 @@ COUNTS = ("n", "events", "folds")
 def correction_figures(rows: pl.DataFrame, labels: pl.DataFrame) -> dict[str, pl.DataFrame]:
     """The rows of `recalibration` and `recalibration_map`, for the series of `labels`.
 
-    `rows` are all their ledger rows that are due, whatever their status, so that no outcome can move a fold. They are in
-    order of series, and like a sample's pairs, with `series`, `cutoff`, `known_at` (when both due and resolved), and no `p` unless priced.
+    `rows` are all their ledger rows that are due, whatever their status, so that no outcome can move a fold. They are
+    like a sample's pairs, in order of `series`, with `cutoff`, `known_at` (when both due and resolved), and no `p`
+    unless priced.
     """
     rows = rows.drop_nulls("cutoff")
     event, examples = numbered(rows["series"], rows["event"])
     begins = _least(rows["cutoff"].to_numpy(), event, len(examples))[event]
-    rows = rows.with_columns(event=event.astype(np.uint32), begins=begins).with_columns(usable=pl.max_horizontal("known_at", "begins"))
+    rows = rows.with_columns(event=event.astype(np.uint32), begins=begins).with_columns(
+        usable=pl.max_horizontal("known_at", "begins")
+    )
     priced, rows = rows.drop("cutoff", "known_at").drop_nulls("p"), rows.select("series", "begins")
     results = labels.join(pl.DataFrame({"method": list(METHODS)}), how="cross")
     folds, later = _folds(rows, priced, len(examples)) if priced["y"].count() else (priced.clear(), priced.clear())
@@ -86,7 +89,8 @@ def _by_series(rows: pl.DataFrame, column: str, count: int) -> tuple[NDArray[np.
 def _steps(rows: pl.DataFrame, column: str, starts: NDArray[np.int64]) -> Places:
     """How many of its series' starts each row has reached. `starts` has a row for each fold and a column a series."""
     series, times = rows["series"].to_numpy(), rows[column].to_numpy()
-    return np.sum([times >= start[series] for start in starts], axis=0, dtype=np.uint8)
+    steps: Places = np.sum([times >= start[series] for start in starts], axis=0)
+    return steps
 
 
 def _folds(rows: pl.DataFrame, priced: pl.DataFrame, events: int) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -117,7 +121,9 @@ def _folds(rows: pl.DataFrame, priced: pl.DataFrame, events: int) -> tuple[pl.Da
     step = step[step > 0] - 1
     fold, examples = numbered(later["series"], pl.Series(step))
     own = later["series"].gather(examples)
-    return pl.DataFrame({"series": own, "start": starts[step[examples], own.to_numpy()]}), later.with_columns(fold=fold.astype(np.uint32))
+    return pl.DataFrame({"series": own, "start": starts[step[examples], own.to_numpy()]}), later.with_columns(
+        fold=fold.astype(np.uint32)
+    )
 
 
 def _pasts(pairs: pl.DataFrame, maps: pl.DataFrame) -> Sample:

@@ -205,7 +205,7 @@ def event_sizes(pairs: pl.DataFrame) -> Places:
 
 
 def ordered_by(rows: pl.DataFrame, *keys: pl.Series) -> pl.DataFrame:
-    """Rows in order of some keys that count from 0, ties staying as they are. Several times quicker than polars' sort."""
+    """Rows in order of some keys that count from 0, ties staying as they are. Much quicker than polars' sort."""
     values = [key.to_numpy() for key in keys]
     spans = [int(own.max(initial=0)) + 1 for own in values]
     code = np.ravel_multi_index(values, spans) if math.prod(spans) <= 2**32 else numbered(*keys)[0]

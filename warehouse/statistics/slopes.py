@@ -1,7 +1,10 @@
 """The calibration slope and intercept, with their leave-one-cluster-out intervals."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from oddsaudit.schemas.verdicts import CONFIDENCE_VERDICTS
@@ -22,9 +25,13 @@ def _slopes(sample: Sample) -> pl.DataFrame:
     pool_of_pair, p, y, w = (pairs[name].to_numpy() for name in ("pool", "p", "y", "w"))
     pool_of_pair = pool_of_pair.astype(np.intp)
     pool, x = pool_of_pair[examples], np.log(p / (1 - p))
-    n, weight = np.bincount(unit), np.bincount(unit, w)
+    n, weight = np.bincount(unit), np.bincount(unit, w).astype(float)
 
-    columns = {"cell": np.arange(tally.cells), "intercept": line.intercept, "slope": line.slope}
+    columns: dict[str, NDArray[Any]] = {
+        "cell": np.arange(tally.cells),
+        "intercept": line.intercept,
+        "slope": line.slope,
+    }
     # Pools outside a layer go to a spare last cell, which is dropped.
     intercept, slope = np.append(line.intercept, 0), np.append(line.slope, 0)
     for cell_of_pool, per_event in sample.layers():

@@ -108,7 +108,9 @@ def examine(sample: Sample, statistic: Statistic, tests: pl.DataFrame) -> pl.Ser
         is_tried &= pl.Series(retest.is_needed(sample)).gather(state["cell"])
         if is_tried.any():
             tried = state.filter(is_tried).select("cell", "sign", "block_days")
-            held = pl.concat(_holds(sample, statistic, retest, own) for own in _in_turn(sample, statistic, retest, tried))
+            held = pl.concat(
+                _holds(sample, statistic, retest, own) for own in _in_turn(sample, statistic, retest, tried)
+            )
             again = state["cell"].replace_strict(held["cell"], held["p_value"], default=1.0)
             state = state.with_columns(
                 worst_p=pl.when(is_tried).then(pl.max_horizontal("worst_p", again)).otherwise("worst_p"),
