@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from scipy.special import expit, logit, ndtr
 
-from oddsaudit.schemas.units import DAY
+from oddsaudit.schemas.units import DAY, MINUTE
 
 SHAPES = ("independent", "ladders", "far ladders", "one winner", "uneven", "top-heavy")
 PRICE_RANGES = {"rare": (0.01, 0.05), "common": (0.05, 0.95)}
@@ -105,7 +105,7 @@ def deadline_questions(runs: int, questions: int, today: int) -> pl.DataFrame:
     the deadlines are after `today`.
     """
     random, count = seeded("deadlines", questions), runs * questions
-    deadline = today + random.integers(-120 * DAY, 60 * DAY, count)
+    deadline = today + random.integers(-120 * DAY, 60 * DAY, count) // MINUTE * MINUTE  # as people plan
     p = random.uniform(0.05, 0.6, count).round(2)
     happens = random.random(count) < p
     return pl.DataFrame(

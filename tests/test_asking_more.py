@@ -351,3 +351,15 @@ def test_summing_in_pieces_changes_no_figure(asked, results, monkeypatch):
         monkeypatch.setattr(module, "PIECE_ROWS", 9000)
     pieces = tables.compute_tables(*asked[1], findings_table, weightings=["event"], tables=["bias_by_segment"])
     assert_frame_equal(pieces["bias_by_segment"], results.bias_by_segment.filter(pl.col("weighting") != "volume"))
+
+
+def test_one_forecaster_is_not_followed_on_a_set_that_its_early_outcomes_chose(lab):
+    quotes = """
+        question,time,probability,scheduled,outcome,resolved_at
+        early,2024-03-03T00:00Z,0.4,2024-03-10T12:00Z,1,2024-03-05T00:00Z
+        late,2024-03-03T00:00Z,0.4,2024-03-10T12:00Z,0,2024-03-11T00:00Z
+        late,2024-03-09T00:00Z,0.3,2024-03-10T12:00Z,0,2024-03-11T00:00Z
+        """
+    fixed = 'comparisons = [{ name = "fixed", forecasters = ["m"], every_horizon = true }]'
+    with pytest.raises(AuditError, match="'early' was already known at 1d"):
+        lab.run(quotes, top=f'horizons = ["7d", "1d"]\n{fixed}')
