@@ -1,5 +1,6 @@
 """Segments, bands, returns, ranges, events' scores and the leaderboard, each against another implementation."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
@@ -11,6 +12,8 @@ from polars.testing import assert_frame_equal
 from pytest import approx
 from scipy.special import expit, logit
 from scipy.stats import spearmanr
+from simulated_checks import SOUND
+from simulated_markets import Market, with_late_noes
 from sklearn.isotonic import IsotonicRegression
 from statsmodels.stats.multitest import multipletests
 from support import Lab, at, one
@@ -20,6 +23,8 @@ from oddsaudit.report.findings import findings_table
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.warehouse import analysis
 from oddsaudit.warehouse.statistics import calculator, tables, verdicts
+from oddsaudit.warehouse.statistics.means import bias_figures
+from oddsaudit.warehouse.statistics.samples import Sample
 
 DUE = at("2023-01-01T12:00") + pl.duration(days=pl.col("event"))
 BANDED = """
@@ -346,11 +351,19 @@ def test_forecasters_that_no_questions_link_are_never_ranked_together(shared, la
     assert board.filter(forecaster="f").select("n", "shared", "adjusted_brier", "rank").row(0) == (1, 0, None, None)
 
 
-def test_summing_in_pieces_changes_no_figure(asked, results, monkeypatch):
+def test_summing_in_pieces_changes_no_figure(monkeypatch):
+    market = Market("ladders", 600, "common", "overpriced", days=40)
+    pairs = with_late_noes(market.draw(1), 0.02)
+
+    def figures():
+        sample = Sample.of(pairs, "run", ["equal", "event"], [None, pairs["event"] % 2])
+        found = bias_figures(replace(sample, cells=sample.cells.with_columns(**SOUND))).sort("weighting", "segment_id")
+        return found.select(pl.exclude("^.*_test$"), pl.col("bias_test").struct.field("worst_p", "failure"))
+
+    whole = figures()
     for module in (calculator, verdicts):
-        monkeypatch.setattr(module, "PIECE_ROWS", 9000)
-    pieces = tables.compute_tables(*asked[1], findings_table, weightings=["event"], tables=["bias_by_segment"])
-    assert_frame_equal(pieces["bias_by_segment"], results.bias_by_segment.filter(pl.col("weighting") != "volume"))
+        monkeypatch.setattr(module, "PIECE_ROWS", 900)
+    assert_frame_equal(figures(), whole)
 
 
 def test_one_forecaster_is_not_followed_on_a_set_that_its_early_outcomes_chose(lab):

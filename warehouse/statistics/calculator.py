@@ -29,7 +29,8 @@ def interval_steps(terms: str, *statistics: str) -> dict[str, str]:
 def calculate_intervals(steps: dict[str, str], pairs: pl.DataFrame, members: pl.DataFrame) -> pl.DataFrame:
     """Run `interval_steps`. Many pairs are summed in pieces, so that memory does not follow the number of clusters."""
     cluster = pairs["cluster"].to_numpy()
-    if len(pairs) < 2 * PIECE_ROWS or np.ptp(cluster) < PIECE_ROWS // 4:
+    apart = len(pairs) - (pairs["are_copies"].sum() if "are_copies" in pairs else 0)
+    if apart < 3 * PIECE_ROWS or np.ptp(cluster) < PIECE_ROWS // 4:
         return calculate(chain(**steps), pairs=pairs, members=members)
     *summing, cells, intervals = steps.items()
     query, cuts = chain(**dict(summing)), np.sort(cluster[::100])[:: PIECE_ROWS // 100][1:]

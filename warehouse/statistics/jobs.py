@@ -94,6 +94,7 @@ class Jobs:
     def due(self, series: range, own: pl.Series) -> pl.DataFrame:
         """Some series' rows as the corrections read them."""
         rows = self.ledger.of_series(series[0], series[-1])
+        rows = rows if rows["cutoff"].count() else rows.clear()
         known_at = pl.max_horizontal("due_at", self.ledger.questions["resolved_at"].gather(rows[ID]))
         is_due = rows.select(pl.col("series").is_in(own.implode()) & (pl.col("status") != "not_due") & TIMED)
         rows = rows.select(

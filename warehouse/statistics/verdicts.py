@@ -123,6 +123,8 @@ def _in_turn(sample: Sample, statistic: Statistic, retest: Retest, tried: pl.Dat
     """Cells that need their own copies of many pairs are tried a layer at a time."""
     if len(sample.pairs) < PIECE_ROWS or retest.keeps_pools(statistic, tried["sign"]):
         return [tried]
+    if sample.count(RESOLVED)[tried["cell"].to_numpy()].sum() < 4 * PIECE_ROWS:
+        return [tried]
     layers = sample.members.select("cell", "layer").unique()
     return tried.join(layers, on="cell", maintain_order="left").partition_by("layer", include_key=False)
 
