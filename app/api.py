@@ -45,6 +45,7 @@ def run(
     `dask` is the address of a Dask scheduler whose workers share the workspace's disk.
     """
     from oddsaudit.flows.launch import has_server, run_flow, run_plainly
+    from oddsaudit.flows.notifying import telling_of_a_failed_start
     from oddsaudit.flows.request import run_request
 
     options = _options(study, workspace, offline, mirror, dry_run, dask)
@@ -53,7 +54,9 @@ def run(
         from oddsaudit.flows.run import run as flow
 
         return run_flow(flow, options)
-    return run_plainly(run_request(**options), progress)
+    with telling_of_a_failed_start(options):
+        request = run_request(**options)
+    return run_plainly(request, progress)
 
 
 def backfill(

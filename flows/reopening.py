@@ -16,6 +16,7 @@ from oddsaudit.warehouse.drafts import is_of_this_release
 from oddsaudit.warehouse.ingest import Bundle, fill_lake
 from oddsaudit.warehouse.lake import DamagedPartError, Part, again_after_damage
 from oddsaudit.warehouse.lake_views import add_lake_views
+from oddsaudit.warehouse.nights import Nights
 from oddsaudit.warehouse.workers import Workers
 from oddsaudit.warehouse.workspace import Workspace, log
 
@@ -33,6 +34,8 @@ def add_version_views(
 ) -> list[str]:
     """Returns the files that the views read."""
     if is_of_this_release(manifest):
+        if questions is None:
+            manifest = Nights(workspace, manifest.study).as_last_read(manifest)
         return _add_rebuilt_views(connection, workspace, manifest, workers, questions)
     # Another release may have read the same bytes otherwise, so its own parts come first.
     with suppress(AuditError, pl.exceptions.PolarsError):

@@ -7,7 +7,7 @@ from pathlib import Path
 from oddsaudit.report.audit import Audit, View
 from oddsaudit.report.blocks import Figure, Gallery
 from oddsaudit.report.charts import CHARTS, Chart, chart_of
-from oddsaudit.report.exporting import _drafts, _slug
+from oddsaudit.report.exporting import chart_drafts, file_slug
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.study import Study
 from oddsaudit.warehouse.database import reading
@@ -28,7 +28,7 @@ def _charts(audit: Audit, view: View) -> Iterator[tuple[str, Chart]]:
     for name, draw in CHARTS.items():
         if view == audit.lead or name == "reliability":
             for figure in (one for whole in draw(audit, view) for one in _singly(whole)):
-                yield _slug(figure.name)[:56] + ending, chart_of(audit, view, name, [figure])
+                yield file_slug(figure.name)[:56] + ending, chart_of(audit, view, name, [figure])
 
 
 def export_charts(database: Path, study: Study, version: str, folder: Path, kind: str) -> list[Path]:
@@ -39,11 +39,11 @@ def export_charts(database: Path, study: Study, version: str, folder: Path, kind
     if not charts:
         raise AuditError(f"Version {version} of '{study.name}' has no scored question yet, so it has no charts.")
     names: list[str] = []
-    with _drafts(folder) as scratch:
+    with chart_drafts(folder) as scratch:
         for title, chart in charts:
-            name, copy = f"{_slug(title)}.{kind}", 1
+            name, copy = f"{file_slug(title)}.{kind}", 1
             while name in names:
-                name = f"{_slug(title)}-{(copy := copy + 1)}.{kind}"
+                name = f"{file_slug(title)}-{(copy := copy + 1)}.{kind}"
             names.append(name)
             (scratch / name).write_bytes(chart.encoded(kind))
         for name in names:

@@ -42,7 +42,7 @@ def choose_target(
             raise AuditError(
                 f"--output {output}: its suffix does not say {asked or ' or '.join(known)}. Mend it, or --format."
             )
-        name = f"{study}-{_slug(what)}.{kind}"
+        name = f"{study}-{file_slug(what)}.{kind}"
         target = output / name if output and output.is_dir() else output or Path(name)
         if target.exists() and not target.is_file():
             raise AuditError(f"--output {target} is not an ordinary file. Give the path of one.")
@@ -52,14 +52,14 @@ def choose_target(
     return target.absolute(), kind
 
 
-def _slug(name: str) -> str:
+def file_slug(name: str) -> str:
     """A file name that holds nothing of a path, whatever the text."""
     letters = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
     return re.sub(r"[^a-z0-9_]+", "-", letters)[:80].strip("-")
 
 
 @contextmanager
-def _drafts(folder: Path) -> Iterator[Path]:
+def chart_drafts(folder: Path) -> Iterator[Path]:
     """A scratch folder on the same disk, so that a finished file takes its name in one step."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -86,7 +86,7 @@ def export_table(
             add_views(connection)
         types = {name: kind for name, kind, *_ in connection.execute(f"DESCRIBE {quoted(table)}").fetchall()}
         [(count,)] = connection.execute(f"SELECT count(*) FROM {quoted(table)}").fetchall()
-        with _drafts(target.parent) as scratch:
+        with chart_drafts(target.parent) as scratch:
             draft = scratch / f"table.{kind}"
             if table in ("ledger", "pairs") and "questions" in tables:
                 _put_in_order(connection, table, scratch)

@@ -8,6 +8,17 @@ class AuditError(Exception):
     """A failure that the user can mend. The message names the file, the place, the cause and the mend."""
 
 
+class NoFilesError(AuditError):
+    """A source's `path` matches nothing."""
+
+    def __init__(self, message: str, pattern: str) -> None:
+        super().__init__(message, pattern)
+        self.pattern = pattern
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
 class CheckError(AuditError):
     """A stage produced something impossible: a fault in oddsaudit, not in the user's files."""
 

@@ -40,7 +40,8 @@ BIAS = _names(
 )
 HEADLINE = (*SERIES, *_names("n bias_pp bias_lo_pp bias_hi_pp brier verdict"))
 CALIBRATION = _names(
-    f"bin_lo bin_hi n events mean_p yes_rate yes_rate_lo yes_rate_hi bias_pp bias_lo_pp bias_hi_pp {RETURN}"
+    "bin_lo bin_hi n events effective_events mean_p yes_rate yes_rate_lo yes_rate_hi "
+    f"bias_pp bias_lo_pp bias_hi_pp {RETURN}"
 )
 SLOPE = _names(
     "n events effective_events certain slope slope_lo slope_hi intercept intercept_lo intercept_hi "

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from oddsaudit.schemas.environment import VARIABLE
-from oddsaudit.schemas.errors import AuditError
+from oddsaudit.schemas.errors import NoFilesError
 from oddsaudit.schemas.records import Input, Receipt, Record
 from oddsaudit.schemas.sources import Table
 from oddsaudit.sources.archiver import FileArchiver
@@ -45,9 +45,9 @@ class Accumulation:
         """What a table's `path` matches now. A pattern that matches nothing is no mistake if it once did."""
         try:
             return files.table(table, self.source, questions)
-        except AuditError as error:
+        except NoFilesError as error:
             names = [member.name for member in (self.earlier | self.kept).values() if member.questions == questions]
-            emptied = [pattern for pattern in table.path if f"no file matches '{pattern}'" in str(error)]
+            emptied = [pattern for pattern in table.path if pattern == error.pattern]
             if not any(is_matched(name, emptied) for name in names):
                 raise
         others = [pattern for pattern in table.path if pattern not in emptied]

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from oddsaudit.schemas.environment import expand, has_variable
-from oddsaudit.schemas.errors import AuditError
+from oddsaudit.schemas.errors import AuditError, NoFilesError
 from oddsaudit.schemas.fetch_errors import FetchError
 from oddsaudit.schemas.records import Input, Receipt
 from oddsaudit.schemas.sources import Table
@@ -99,9 +99,8 @@ class FileArchiver:
         }
         if not matches:
             place = "" if has_variable(pattern) else f" in {self.folder}"
-            raise AuditError(
-                f"Source '{source}': no file matches '{pattern}'{place}. A path is relative to the study's own folder."
-            )
+            mend = "A path is relative to the study's own folder."
+            raise NoFilesError(f"Source '{source}': no file matches '{pattern}'{place}. {mend}", pattern)
         return matches
 
 

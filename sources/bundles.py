@@ -23,8 +23,7 @@ from oddsaudit.warehouse.ingest import Bundle
 from oddsaudit.warehouse.workspace import Workspace
 
 
-def bundles_of(study: Study, inputs: Sequence[Input], only: tuple[str, ...] | None = None) -> list[Bundle]:
-    """`only` is for `score`: see Shape."""
+def bundles_of(study: Study, inputs: Sequence[Input]) -> list[Bundle]:
     inputs = [member for member in inputs if member.source]  # the sheet of matches is not in the lake
     places = {source.name: place for place, source in enumerate(study.sources)}
     bundles, first = [], 0
@@ -33,7 +32,7 @@ def bundles_of(study: Study, inputs: Sequence[Input], only: tuple[str, ...] | No
         precedence = kind_named(source.kind).precedence if questions is None else QUESTIONS_TABLE
         for group in _access(source, questions).group(source, list(members)):
             # The list of what is withheld keeps its place among the inputs, but bears on no part.
-            parsed = replace(group, inputs=[member for member in group.inputs if member.name != WITHHELD], only=only)
+            parsed = replace(group, inputs=[member for member in group.inputs if member.name != WITHHELD])
             key, parse = _key(parsed, questions), partial(_parse, parsed, questions)
             bundles.append(Bundle(key, places[name], precedence, group.inputs, first, parse))
             first += len(group.inputs)

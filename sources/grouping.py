@@ -11,7 +11,7 @@ from oddsaudit.schemas.sources import Source
 LARGE_FILE, BUNDLE_BYTES, FILES_PER_BUNDLE = 4 << 20, 16 << 20, 128
 # These say where a source is or how its facts are used, so they do not bear on a part.
 UNPARSED_KEYS = {"path", "url", "credit", "base_url", "rate", "namespace", "questions", "covers_all_answers"}
-UNPARSED_KEYS |= {"halts", "prices_are_forecasts", "max_age", "max_spread"}
+UNPARSED_KEYS |= {"halts", "prices_are_forecasts", "max_age", "max_spread", "ordered"}
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,6 @@ class Group:
     source: Source
     inputs: Sequence[Input]
     context: Sequence[Input] = ()  # inputs of another group that the parser also reads
-    only: tuple[str, ...] | None = None  # for `score`: see Shape
 
     def origins(self) -> object:
         """The source's keys and its inputs' names."""

@@ -9,7 +9,7 @@ from itertools import takewhile
 from typing import Any, NamedTuple
 
 from oddsaudit.schemas.addresses import short_hash
-from oddsaudit.schemas.errors import AuditError
+from oddsaudit.schemas.errors import NoFilesError
 from oddsaudit.schemas.fetch_errors import FetchError
 from oddsaudit.schemas.records import Receipt
 from oddsaudit.sources import buckets
@@ -54,7 +54,8 @@ class ObjectArchiver:
             store = buckets.connect(path)
             found = {name_of(buckets.SCHEME + one.path): one for one in _matching(store, path)}
         if not found:
-            raise AuditError(f"Source '{source}': no file matches '{pattern}'. For a whole folder, end it in /*.")
+            mend = "For a whole folder, end it in /*."
+            raise NoFilesError(f"Source '{source}': no file matches '{pattern}'. {mend}", pattern)
         receipts = self._archive(store, found, source)
         listed = json.dumps({receipt.request: receipt.sha256 for receipt in receipts}).encode()
         listing, last = raw.store(self.workspace, [listed], source, pattern + LISTED), self._last_listing(pattern)

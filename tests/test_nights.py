@@ -15,11 +15,10 @@ import oddsaudit
 from oddsaudit.commands.summary import show_results
 from oddsaudit.flows.pipeline import analyse, fetch_sources
 from oddsaudit.flows.request import run_request
-from oddsaudit.flows.reviewing import verify_version
+from oddsaudit.flows.reviewing import querying, verify_version
 from oddsaudit.flows.steps import Steps
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.warehouse import raw
-from oddsaudit.warehouse.nights import Nights
 from oddsaudit.warehouse.versions import Versions
 from oddsaudit.warehouse.workers import Workers
 from oddsaudit.warehouse.workspace import Workspace
@@ -85,9 +84,8 @@ def test_every_run_says_how_its_sources_stand(lab, capsys):
     assert one(oddsaudit.open("s", workspace=lab.workspace).sources) == expected
     assert verify_version(published, first.version, Workers()) == []
 
-    last_read = Nights(published.workspace, "s").as_last_read(manifest := published.manifest(first.version))
-    assert last_read.inputs[0].receipt.sha256 == raw.sha256_of(lab.folder / "quotes.csv")
-    assert last_read.inputs[0] != manifest.inputs[0]
+    with querying(published, first.version, "FROM quotes", Workers()) as connection:
+        assert connection.sql("SELECT count(*) FROM quotes").fetchall() == [(4,)]  # published or not
 
 
 def test_a_folder_that_stops_is_out_of_date_on_the_third_night_and_makes_one_version(lab, clock):

@@ -6,8 +6,7 @@ from datetime import date, timedelta
 import pytest
 from night_support import TOKEN, webhook
 
-from oddsaudit.flows.notifying import as_text, telling_of_a_failed_start
-from oddsaudit.flows.studies import load_study
+from oddsaudit.flows.notifying import as_text
 from oddsaudit.schemas.errors import AuditError
 
 HEADER = "question,title,time,last,scheduled,outcome\n"
@@ -70,9 +69,9 @@ def test_a_failure_is_told_once_for_each_cause_also_to_an_address_that_is_mended
 
 
 def test_a_study_that_cannot_be_loaded_is_told_of(lab, hook):
-    study = lab.study(top=f'notify = "{hook.url}"\nhorizns = "1d"')
-    with pytest.raises(AuditError), telling_of_a_failed_start({"study": study, "workspace": lab.workspace}):
-        load_study(study)
+    lab.study(top=f'notify = "{hook.url}"\nhorizns = "1d"')
+    with pytest.raises(AuditError):
+        lab.run()
     [(_, text)] = hook.news()
     assert "unknown key 'horizns'" in text
 

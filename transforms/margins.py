@@ -16,7 +16,7 @@ def without_margin(quoted: Floats, event: NDArray[np.integer], method: str | boo
     def shin(insiders: Floats) -> Floats:
         """Shin (1993): the margin protects the bookmaker from a share of bettors who know the result."""
         root = np.sqrt(insiders**2 + 4 * (1 - insiders) * quoted**2 / total)
-        return np.divide(root - insiders, 2 * (1 - insiders))
+        return np.asarray((root - insiders) / (2 * (1 - insiders)))
 
     def power(log_exponent: Floats) -> Floats:
         return np.power(quoted, np.exp(log_exponent))
@@ -25,7 +25,7 @@ def without_margin(quoted: Floats, event: NDArray[np.integer], method: str | boo
         quoted = _summing_to_one(shin, event, -1, 1)
     elif method == "power":
         quoted = _summing_to_one(power, event, -5, 5)
-    return quoted / np.bincount(event, quoted)[event]
+    return np.asarray(quoted / np.bincount(event, quoted)[event])
 
 
 def _summing_to_one(prices: Callable[[Floats], Floats], event: NDArray[np.integer], low: float, high: float) -> Floats:

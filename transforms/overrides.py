@@ -29,7 +29,8 @@ def columns_named(study: Study) -> set[str]:
     """Every column of the questions that the study refers to."""
     rules = [*study.overrides, *study.exclusions]
     controls = [value for value in study.controls.values() if isinstance(value, str)]
-    names = [*chain(*study.splits or []), study.cluster, *controls, *(name for rule in rules for name in rule.where)]
+    names = [*chain(*study.splits or []), *study.bands, study.cluster, *controls]
+    names += [name for rule in rules for name in rule.where]
     names += [name for override in study.overrides for name in override.set]
     return {extra_name(name) for name in names if plain(name) not in (*TEXT_COLUMNS, *ROW_COLUMNS)}
 

@@ -5,7 +5,7 @@ from typing import Any, cast
 
 import polars as pl
 
-from oddsaudit.commands.summary import _bias_table, _bin_table, _cautions, _headline
+from oddsaudit.commands.summary import show_bias_table, show_bin_table, show_cautions, show_headline
 from oddsaudit.commands.terminal import MOST_ROWS, Terminal
 from oddsaudit.flows.results import Results
 from oddsaudit.report import words
@@ -24,15 +24,15 @@ def show_scores(results: Results, as_json: bool) -> None:
     results = replace(results, tables=tables)
     terminal, sample = Terminal(as_json), results.findings.row(0, named=True)
     lead = {"horizon": sample["horizon"], "price_rule": sample["price_rule"]}
-    _headline(terminal, results)
+    show_headline(terminal, results)
     if len(compared := results.comparison.filter(**lead)):
         _comparison_table(terminal, compared)
     if len(segments := results.bias_by_segment.filter(**lead)):
-        _bias_table(terminal, segments, ["forecaster", "split", "segment"], MOST_ROWS)
+        show_bias_table(terminal, segments, ["forecaster", "split", "segment"], MOST_ROWS)
     bins = results.calibration.filter(pl.col("n") > 0, **lead)
     if bins["forecaster"].n_unique() == 1 or len(bins) <= MOST_ROWS:
-        _bin_table(terminal, bins)
-    _cautions(terminal, results)
+        show_bin_table(terminal, bins)
+    show_cautions(terminal, results)
     if results.report:
         terminal.say(f"Report: {results.report}")
     terminal.finish(tables | {"report": results.report, "sign_convention": SIGN_CONVENTION})

@@ -6,7 +6,7 @@ import polars as pl
 import typer
 
 from oddsaudit.api import Results
-from oddsaudit.commands.terminal import MOST_ROWS, Terminal
+from oddsaudit.commands.terminal import Terminal
 from oddsaudit.report import words
 from oddsaudit.schemas.records import Health
 from oddsaudit.schemas.units import SIGN_CONVENTION, STATUSES
@@ -15,7 +15,6 @@ from oddsaudit.sources.health import described
 SOME_SOURCES_FAILED = 3  # the exit status of a run that published without fresh data from every source, or every copy
 MOST_FINDINGS, MOST_FORECASTERS, MOST_SOURCES = 6, 8, 6  # so that the summary fits a screen
 SAMPLE_COLUMNS = ("forecaster", "question", "horizon", "price_rule", "cutoff", "quoted_at", "p", "y", "status")
-SCORE_TABLES = ("bias", "bias_by_segment", "calibration", "decomposition", "calibration_slope", "status_counts")
 
 
 def show_results(results: Results, as_json: bool) -> None:
@@ -31,9 +30,9 @@ def show_results(results: Results, as_json: bool) -> None:
         terminal.frame(results.status_counts)
         document |= {"sample": results.sample, "status_counts": results.status_counts}
     else:
-        _headline(terminal, results)
+        show_headline(terminal, results)
         document |= {"findings": results.findings, "bias": results.bias.filter(weighting="equal")}
-    _cautions(terminal, results)
+    show_cautions(terminal, results)
     _sources(terminal, results)
     if results.version is None:
         terminal.say("Dry run: nothing was published.")
@@ -44,20 +43,6 @@ def show_results(results: Results, as_json: bool) -> None:
     terminal.finish(document | {"failed_sources": results.failed_sources, "failed_copies": results.failed_copies})
     if results.failed_sources or results.failed_copies:
         raise typer.Exit(SOME_SOURCES_FAILED)
-
-
-def show_scores(results: Results, as_json: bool) -> None:
-    terminal = Terminal(as_json)
-    _headline(terminal, results)
-    if len(segments := results.bias_by_segment.filter(weighting="equal")):
-        _bias_table(terminal, segments, ["forecaster", "split", "segment"], MOST_ROWS)
-    bins = results.calibration.filter(pl.col("n") > 0, weighting="equal")
-    if bins["forecaster"].n_unique() == 1 or len(bins) <= MOST_ROWS:
-        _bin_table(terminal, bins)
-    _cautions(terminal, results)
-    tables = {name: results[name] for name in (*SCORE_TABLES, "findings", "rejects", "notes")}
-    equal = {name: t.filter(weighting="equal") if "weighting" in t.columns else t for name, t in tables.items()}
-    terminal.finish(equal | {"sign_convention": SIGN_CONVENTION})
 
 
 def _sources(terminal: Terminal, results: Results) -> None:
@@ -74,7 +59,7 @@ def _sources(terminal: Terminal, results: Results) -> None:
         terminal.say(problem, "yellow")
 
 
-def _bin_table(terminal: Terminal, bins: pl.DataFrame) -> None:
+def show_bin_table(terminal: Terminal, bins: pl.DataFrame) -> None:
     terminal.table(
         ["forecaster", "bin", "pairs", "mean p", "YES rate", "bias (95% interval)"],
         [
@@ -97,7 +82,7 @@ def _points(row: dict[str, Any]) -> str:
     return f"{estimate:+z.1f}" + ("" if says_nothing else f" ({low:+z.1f} to {high:+z.1f})")
 
 
-def _bias_table(terminal: Terminal, bias: pl.DataFrame, labels: list[str], most: int) -> None:
+def show_bias_table(terminal: Terminal, bias: pl.DataFrame, labels: list[str], most: int) -> None:
     terminal.table(
         [*labels, "pairs", "bias (95% interval)", "Brier", "verdict"],
         [
@@ -114,7 +99,7 @@ def _bias_table(terminal: Terminal, bias: pl.DataFrame, labels: list[str], most:
     )
 
 
-def _headline(terminal: Terminal, results: Results) -> None:
+def show_headline(terminal: Terminal, results: Results) -> None:
     """The findings, and each forecaster's figures at the horizon and price rule that they lead with."""
     sample, *found = results.findings.to_dicts()
     terminal.say(sample["text"])
@@ -125,13 +110,13 @@ def _headline(terminal: Terminal, results: Results) -> None:
     bias = results.bias.filter(horizon=sample["horizon"], price_rule=sample["price_rule"], weighting="equal")
     if len(bias := bias.filter(~pl.col("forecaster").is_in(list(results.study.controls)))):
         terminal.say()
-        _bias_table(terminal, bias, ["forecaster"], MOST_FORECASTERS)
+        show_bias_table(terminal, bias, ["forecaster"], MOST_FORECASTERS)
         terminal.say(SIGN_CONVENTION)
     if (bias["pending"] > 0).any():
         terminal.say("Some outcomes are pending: bias_min_pp and bias_max_pp say how far they could move the bias.")
 
 
-def _cautions(terminal: Terminal, results: Results) -> None:
+def show_cautions(terminal: Terminal, results: Results) -> None:
     counts = dict(results.status_counts.group_by("status").agg(pl.sum("rows")).rows())
     fates = ", ".join(f"{counts[status]:,} {status}" for status in reversed(STATUSES) if status in counts)
     terminal.say(f"Ledger rows: {fates}.")

@@ -1,7 +1,6 @@
 """Tables of any shape, which the study's keys map to roles."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from oddsaudit.schemas.sources import Parsing, Source
@@ -37,7 +36,7 @@ def shape_of(source: Source, questions: int | None) -> Shape:
 
 
 def _shape(group: Group) -> Shape:
-    return replace(shape_of(group.source, group.inputs[0].questions), only=group.only)
+    return shape_of(group.source, group.inputs[0].questions)
 
 
 def _parse(group: Group, workspace: Workspace, scratch: Path) -> Iterator[Facts]:
@@ -51,7 +50,7 @@ def _depends_on(group: Group) -> object:
     reads_names = "filename" in f"{shape.keys.sql} {shape.keys.columns}".lower()
     return [
         shape.keys.model_dump(mode="json", exclude_defaults=True),
-        [shape.has_quotes, sorted(shape.optional), shape.defaults, shape.only, shape.sides],
+        [shape.has_quotes, sorted(shape.optional), shape.defaults, shape.sides],
         [member.name if reads_names else format_of(member.name) for member in group.inputs],
     ]
 

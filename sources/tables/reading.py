@@ -1,6 +1,5 @@
 """A bundle of table files, read and parsed batch by batch."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -34,8 +33,6 @@ def table_facts(paths: Sequence[Path], names: Sequence[str], shape: Shape, scrat
     unknown: list[pl.DataFrame] = []
     winners: list[pl.DataFrame] = []
     with_a_no: set[int] = set()
-    # `score` gives a row its id by looking at all of the others.
-    batch_rows = BATCH_ROWS if shape.only is None else math.inf
 
     def parse() -> Facts:
         frame = pl.concat(waiting)
@@ -47,14 +44,14 @@ def table_facts(paths: Sequence[Path], names: Sequence[str], shape: Shape, scrat
         rejects.append(facts.rejects.with_columns(share_of_row=facts.share_of_row))
         if sum(map(len, rejects)) > MOST_BAD_ROWS:
             refuse_unknown_words(pl.concat(unknown), with_a_no, False, names)
-            _refuse_bad_files(rejects, rows_of_file, names, share=0)
+            refuse_bad_files(rejects, rows_of_file, names, share=0)
         return facts
 
     for file, (path, name) in enumerate(zip(paths, names, strict=True)):
         for rows in table_rows(path, name, shape, scratch):
             frame = rows.frame.with_columns(pl.lit(file, pl.UInt32).alias(FILE))
             # Small files with the same columns are parsed together.
-            if waiting and (waiting[0].schema != frame.schema or sum(map(len, waiting)) + len(frame) > batch_rows):
+            if waiting and (waiting[0].schema != frame.schema or sum(map(len, waiting)) + len(frame) > BATCH_ROWS):
                 yield parse()
             waiting.append(frame)
             count = len(frame) + len(rows.unread)
@@ -72,14 +69,14 @@ def table_facts(paths: Sequence[Path], names: Sequence[str], shape: Shape, scrat
         refuse_unknown_words(words, with_a_no, True, names)
         rejects.append(unread)
         yield Facts(resolutions=claims, rejects=unread)
-    _refuse_bad_files(rejects, rows_of_file, names, BAD_SHARE)
+    refuse_bad_files(rejects, rows_of_file, names, BAD_SHARE)
 
 
 def is_too_bad(rejected: float, rows: int, share: float = BAD_SHARE) -> bool:
     return rejected > 0 and (rejected >= rows or rejected > max(BAD_ROWS, share * rows))
 
 
-def _refuse_bad_files(
+def refuse_bad_files(
     rejects: list[pl.DataFrame], rows_of_file: Counter[int], names: Sequence[str], share: float
 ) -> None:
     """In a wide table, a bad cell counts as its share of a row."""

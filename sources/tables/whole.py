@@ -15,7 +15,7 @@ from oddsaudit.sources.tables.mapping import FILE, LINE, Shape, distinct_names
 from oddsaudit.sources.tables.outcome_columns import refuse_unknown_words, settle_winners
 from oddsaudit.sources.tables.parsing import parse_table
 from oddsaudit.sources.tables.query import run_query
-from oddsaudit.sources.tables.reading import BAD_SHARE, _refuse_bad_files, table_rows
+from oddsaudit.sources.tables.reading import BAD_SHARE, refuse_bad_files, table_rows
 
 
 def whole_table(table: Path | pl.DataFrame, name: str, shape: Shape) -> Rows:
@@ -48,7 +48,7 @@ def whole_facts(rows: Rows, name: str, shape: Shape) -> Facts:
         won, unread, words = settle_winners(facts.winners, shape.keys)
         refuse_unknown_words(words, with_a_no, True, [name])
         claims, rejects = [*claims, won], [*rejects, unread]
-    _refuse_bad_files(rejects, Counter({0: len(rows.frame) + len(rows.unread)}), [name], BAD_SHARE)
+    refuse_bad_files(rejects, Counter({0: len(rows.frame) + len(rows.unread)}), [name], BAD_SHARE)
     return replace(
         facts,
         resolutions=pl.concat(claims, how="diagonal"),

@@ -36,13 +36,13 @@ SELECT  -- noqa: AM04
     names.files[picks.file + 1] AS file,
     CAST(picks.line AS BIGINT) AS line,
     series.horizon_hours,
-    -- noqa: disable=RF02
+    -- noqa: disable=RF02,AM04
     -- The scheduled date, and the sources' own columns
     questions.* EXCLUDE (
         question_id, namespace, question, event, title, rules, note, side, category, cycle,
         scheduled, opened, outcome, payout, resolved_at, reason
     )
-    -- noqa: enable=RF02
+    -- noqa: enable=RF02,AM04
 FROM stored.picks
 INNER JOIN questions ON picks.question_id = questions.question_id
 INNER JOIN stored.series ON picks.series = series.series

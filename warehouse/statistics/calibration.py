@@ -34,8 +34,8 @@ def calibration_figures(sample: Sample, edges: list[int]) -> pl.DataFrame:
     )
     bins = pl.DataFrame({"bin_lo": shares[:-1], "bin_hi": shares[1:]}).with_row_index("bin")
     every = figures.select(pl.col("cell").unique()).join(bins, how="cross")
-    every = every.join(figures, on=["cell", "bin"], how="left").with_columns(pl.col("n", "events").fill_null(0))
-    return sample.keyed(every)
+    every = every.join(figures, on=["cell", "bin"], how="left")
+    return sample.keyed(every.with_columns(pl.col("n", "events", "effective_events").fill_null(0)))
 
 
 def bins_of(prices: pl.Series, edges: Sequence[float]) -> pl.Series:

@@ -1,5 +1,7 @@
 """The analysts' macros: the report's own SQL, stored with each version."""
 
+import re
+
 from oddsaudit.warehouse.connections import sql
 from oddsaudit.warehouse.statistics.calculator import chain, interval_steps
 
@@ -13,8 +15,10 @@ def _macro(name: str, reads: str, steps: dict[str, str], gives: str) -> str:
         f"SELECT {reads}, cell AS pool, one_winner FROM (SELECT * FROM query_table(grouped_pairs) "
         "UNION ALL BY NAME SELECT CAST(NULL AS BOOLEAN) AS one_winner WHERE false)"
     )
-    result = f"SELECT {gives} FROM intervals"
-    query = chain(given=given, members=MEMBERS, pairs=sql("analyst_pairs"), **steps, result=result)
+    steps = {"given": given, "members": MEMBERS, "pairs": sql("analyst_pairs"), **steps}
+    steps["result"] = f"SELECT {gives} FROM intervals"
+    # In DuckDB 1.1 a step would hide a table of its name, such as `pairs`, from the analyst's own query.
+    query = re.sub(rf"\b({'|'.join(steps)})\b", r"macro_\1", chain(**steps))
     return f"CREATE MACRO {name}(grouped_pairs) AS TABLE ({query});"
 
 

@@ -152,18 +152,21 @@ def _described(ledger: Ledger, counts: pl.DataFrame, study: Study) -> pl.DataFra
         look_ahead=pl.col("series").is_in([*ledger.from_close, *ledger.knew_results]),
         block_days=pl.col("horizon").replace_strict(block_days, return_dtype=pl.Int64),
     )
-    return series.with_columns(is_main=~pl.col("horizon").is_in(_inner_horizons(series, study)))
+    own = series.filter(pl.col("scored") > 0, ~pl.col("is_control"))
+    return series.with_columns(is_main=~pl.col("horizon").is_in(inner_horizons(own, study)))
 
 
-def _inner_horizons(series: pl.DataFrame, study: Study) -> list[str]:
-    """Those that only a long range names, but for its ends and the latest at which most forecasters have pairs."""
+def inner_horizons(scored: pl.DataFrame, study: Study) -> list[str]:
+    """Those that only a long range names, but for its ends and the latest at which most forecasters have pairs.
+
+    `scored` has a row for each series with pairs, controls aside.
+    """
     main, ranges = set[str](), [labels_in(typed) for typed in study.horizons]
     for labels in ranges:
         if len(labels) <= SHORT_RANGE:
             main.update(labels)
             continue
-        own = series.filter(pl.col("scored") > 0, ~pl.col("is_control"), price_rule=study.price[0])
-        forecasters = own["horizon"].to_list()
+        forecasters = scored.filter(price_rule=study.price[0])["horizon"].to_list()
         main.update((labels[0], labels[-1], max(latest_first(labels), key=forecasters.count)))
     return [label for labels in ranges for label in labels if label not in main]
 
