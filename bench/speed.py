@@ -1,6 +1,6 @@
 """Time oddsaudit as whole processes on generated inputs: python bench/speed.py [CASE...] [--scale 0.1] [--seed 7]
 
-Prints rows of a Markdown table. At full scale the cases take about 10 minutes and 10 GB of the temporary folder.
+Prints rows of a Markdown table. At full scale the cases take about 20 minutes and 10 GB of the temporary folder.
 """
 
 import argparse
@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import psutil
-from speed_inputs import Market, write_feeds
+from speed_inputs import Market, write_feeds, write_kalshi_dump, write_tournament
 
 ODDSAUDIT = [sys.executable, "-m", "oddsaudit"]
 FIRST_HOURS, OTHER_HOURS = [720, 336, 168, 24, 1], [500, 251, 97, 30, 3]
@@ -81,6 +81,33 @@ def large(folder: Path, scale: float, seed: int) -> None:
         "verify": ["verify", "s"],
     }.items():
         timed(f"large: {title}", folder, *ODDSAUDIT, *words)
+    for title, program in {
+        "open, and read a table": "r.bias",
+        "score on a cut": "oddsaudit.score(r.pairs.filter(horizon='30h'), like=r).bias",
+    }.items():
+        timed(f"large: {title}", folder, sys.executable, "-c", f"import oddsaudit; r = oddsaudit.open('s'); {program}")
+
+
+def study(title: str, folder: Path, top: str, source: str = TABLES) -> None:
+    (folder / "study.toml").write_text(f'name = "s"\n{top}\n[[sources]]\nname = "m"\n{source}\n')
+    timed(title, folder, *ODDSAUDIT, "run", "study.toml", "--json")
+
+
+def wide(folder: Path, scale: float, seed: int) -> None:
+    Market(10e6 * scale, 1000, seed).write(folder, 24)
+    study("wide: first run", folder, 'horizons = ["1d"]')
+    study("wide: a range of 90 days", folder, 'horizons = ["90d..1d"]')
+    crossed = 'splits = ["category", ["category", "p"]]\nbands = { p = 5 }'
+    study("wide: bands crossed with a split", folder, f'horizons = ["30d", "7d", "1d"]\n{crossed}')
+    write_tournament(folder / "tournament.csv", int(5000 * scale), seed)
+    study("wide: a tournament", folder, "", 'path = "tournament.csv"')
+
+
+def dump(folder: Path, scale: float, seed: int) -> None:
+    write_kalshi_dump(folder / "dump", int(7e6 * scale), seed)
+    source = 'kind = "kalshi"\npath = "dump/*/*.parquet"'
+    study("Kalshi dump: first run", folder, 'horizons = ["open+1d", "open+3d", "open+7d"]', source)
+    study("Kalshi dump: new horizons", folder, 'horizons = ["open+2d", "open+4d", "open+8d"]', source)
 
 
 def csv(folder: Path, scale: float, seed: int) -> None:
@@ -114,6 +141,8 @@ CASES = {
     "nights": lambda folder, scale, seed: three_runs("nights", folder, Market(50e6 * scale, 1000, seed), files=1000),
     "csv": csv,
     "feeds": feeds,
+    "wide": wide,
+    "dump": dump,
     "small": small,
 }
 

@@ -94,3 +94,55 @@ def write_feeds(folder: Path, count: int, contracts: int = 40) -> None:
         (folder / "feeds" / f"{count - number:06}.json").write_text(json.dumps({"markets": markets}))
     outcomes = pl.DataFrame({"question": range(contracts), "outcome": random.integers(0, 2, contracts)})
     outcomes.with_columns(scheduled=pl.lit("2021-10-19")).write_csv(folder / "outcomes.csv")
+
+
+def write_kalshi_dump(folder: Path, markets: int, seed: int, rows_per_file: int = 10_000) -> None:
+    """The public dump's layout, with ten trades a market on average. As there, most markets have none."""
+    random = np.random.default_rng(seed)
+    for name in ("markets", "trades"):
+        (folder / name).mkdir(parents=True)
+    for first in range(0, markets, rows_per_file):
+        number = np.arange(first, min(first + rows_per_file, markets))
+        opens = BEGINNING + (number // 4 * 4 / markets * DAYS * DAY).astype(np.int64)
+        chance = random.beta(0.8, 0.8, len(number))
+        listed = pl.DataFrame({"n": number, "opens": opens, "won": random.random(len(number)) < chance}).select(
+            ticker=pl.format("KXS{}-E{}-T{}", pl.col("n") // 4 % 500, pl.col("n") // 4, pl.col("n") % 4),
+            event_ticker=pl.format("KXS{}-E{}", pl.col("n") // 4 % 500, pl.col("n") // 4),
+            market_type=pl.lit("binary"),
+            title=pl.format("Will the figure of event {} be above the strike?", pl.col("n") // 4),
+            yes_sub_title=pl.format("Above {}", pl.col("n") % 4),
+            status=pl.lit("finalized"),
+            result=pl.col("won").replace_strict({True: "yes", False: "no"}),
+            open_time=pl.col("opens").cast(INSTANT),
+            close_time=(pl.col("opens") + 10 * DAY).cast(INSTANT),
+            _fetched_at=pl.lit(BEGINNING + (DAYS + 30) * DAY).cast(INSTANT),
+        )
+        listed.write_parquet(folder / "markets" / f"markets_{first}.parquet")
+        owner = np.repeat(np.arange(len(number)), random.poisson(100 * (random.random(len(number)) < 0.1)))
+        cents = np.rint(100 * chance[owner] + random.normal(0, 3, len(owner))).clip(1, 99).astype(np.int64)
+        trades = {
+            "trade_id": pl.Series(random.integers(0, 2**63, len(owner))).cast(pl.String),
+            "ticker": listed["ticker"][owner],
+            "count": random.integers(1, 500, len(owner)),
+            "yes_price": cents,
+            "no_price": 100 - cents,
+            "created_time": pl.Series(opens[owner] + random.integers(0, 10 * DAY, len(owner))).cast(INSTANT),
+        }
+        for place, rows in enumerate(pl.DataFrame(trades).iter_slices(rows_per_file)):
+            rows.write_parquet(folder / "trades" / f"trades_{first}_{place}.parquet")
+
+
+def write_tournament(path: Path, forecasters: int, seed: int, answered: int = 50, questions: int = 500) -> None:
+    """Each forecaster answers some of the questions, with noise of their own."""
+    random = np.random.default_rng(seed)
+    chance = random.beta(0.8, 0.8, questions)
+    question = random.random((forecasters, questions)).argsort()[:, :answered].ravel()
+    forecasts = {
+        "forecaster": np.repeat(np.arange(forecasters), answered),
+        "question": question,
+        "event": question // 2,
+        "category": question % 8,
+        "probability": (chance[question] + random.normal(0, 0.1, len(question))).clip(0.01, 0.99).round(2),
+        "outcome": (random.random(questions) < chance)[question],
+    }
+    pl.DataFrame(forecasts).write_csv(path)

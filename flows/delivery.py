@@ -118,10 +118,9 @@ def _pointer_at(place: Destination, study: str) -> Pointer | None:
 def _refuse_to_overwrite(published: Versions, file: StudyFile, place: Destination, names: list[str]) -> None:
     workspace, study = published.workspace, file.study
     patterns = [path for source in study.sources for table in (source, *source.questions) for path in table.path]
-    own = (workspace.raw, workspace.lake, workspace.cache, workspace.scratch, published.folder.parent)
     for name in names:
         target = place.address(name)
-        if isinstance(target, Path) and any(target.resolve().is_relative_to(folder) for folder in own):
+        if isinstance(target, Path) and workspace.owns(target):
             raise AuditError(f"{place.spelled} is one of the workspace's own folders. Give another place.")
         if pattern := pattern_that_reads(target, [*patterns, *filter(None, [study.matches])], [file.folder]):
             raise AuditError(f"{name} in {place.spelled} would match '{pattern}', an input. Give another place.")

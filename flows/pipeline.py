@@ -1,6 +1,7 @@
-"""The pipeline: fetch, ingest, check health, select horizons, apply rules, compute tables, write the report, publish.
+"""The pipeline, from fetching the sources to telling of what changed.
 
-`steps.py` says what each step does. With a Prefect server, `tasks.py` makes each a task; without one they run plainly.
+In order: fetch, ingest, check health, select horizons, apply rules, compute tables, write the report, publish, deliver
+and notify. `steps.py` says what each does. With a Prefect server, `tasks.py` makes each a task.
 """
 
 from contextlib import suppress

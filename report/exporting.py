@@ -17,7 +17,7 @@ from oddsaudit.warehouse.workspace import Workspace, local_path, move_into_place
 
 CHARTS, LAKE_VIEWS = "charts", ("quotes", "resolutions")
 TABLE_FORMATS, CHART_FORMATS = ("csv", "parquet", "xlsx"), ("svg", "png")
-NEGATIVE_NUMBER = r"-\d+(\.\d+)?"  # a source's own columns are text, numbers included
+NEGATIVE_NUMBER = r"-\d+(\.\d+)?"  # harmless, and common in a column of text
 
 
 def choose_target(
@@ -46,8 +46,7 @@ def choose_target(
         target = output / name if output and output.is_dir() else output or Path(name)
         if target.exists() and not target.is_file():
             raise AuditError(f"--output {target} is not an ordinary file. Give the path of one.")
-    own = (workspace.raw, workspace.lake, workspace.root / "reports", workspace.root / "FORMAT")
-    if any(map(target.resolve().is_relative_to, own)):
+    if workspace.owns(target):
         raise AuditError(f"{target} is among the workspace's own files, which must not change. Give another --output.")
     return target.absolute(), kind
 

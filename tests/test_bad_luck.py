@@ -75,7 +75,8 @@ def test_an_edit_that_keeps_size_and_modification_time_is_seen(lab):
     path = lab.write("quotes.csv", QUOTES)
     os.utime(path, (1e9, 1e9))
     lab.study()
-    wait_for(lambda: len(lab.picks()) and raw.KnownFiles(Workspace.at(lab.workspace)).receipt(path))
+    workspace = Workspace.at(lab.workspace)
+    wait_for(lambda: len(lab.picks()) and any(read.stamp for read in raw.KnownFiles(workspace).reads.values()))
     receipts = snapshot(lab.workspace / "raw")
     lab.picks()
     assert snapshot(lab.workspace / "raw") == receipts, "an unchanged file is not read again"
@@ -200,10 +201,9 @@ def test_names_and_ids_stay_text(tmp_path):
     header = ",".join('"' + name.replace('"', '""') + '"' for name in columns)
     quotes = f"forecaster,question,last,outcome,{header}\n{nasty},{nasty},.5,1" + ",v" * len(columns)
     first = lab.run(quotes + "\n", top=f"splits = {json.dumps(columns)}")
-    assert (set(first.bias_by_segment["split"]), by_question(first.pairs, "forecaster")) == (
-        set(columns),
-        {nasty: nasty},
-    )
+    splits = {nasty.lower(), 'a"b', *(f"file_{name}" for name in columns[2:])}
+    assert set(first.bias_by_segment["split"]) == splits <= set(first.pairs.columns)
+    assert by_question(first.pairs, "forecaster") == {nasty: nasty}
     lab.run(quotes.replace(".5,1", ".5,0"))
     for words in (["diff", "s"], ["explain", "s", nasty], ["sql", "s", "SELECT question FROM quotes"]):
         assert nasty in lab.cli(*words).stdout

@@ -6,7 +6,7 @@ import shlex
 import polars as pl
 import pytest
 from pytest import approx
-from support import by_question, one
+from support import Lab, by_question, one
 
 import oddsaudit
 from oddsaudit import AuditError
@@ -125,7 +125,7 @@ def test_a_winner_that_names_no_side_is_pending_and_stops_the_run_if_it_recurs(l
     assert results.ledger.filter(event="Sat | Y")["status"].to_list() == ["pending"] * 2
     assert one(results.rejects, line=3)["reason"].startswith("winner 'd' names no side")
     with pytest.raises(AuditError, match=r'line 3.*outcomes = \{ "d" = "pending" \}'):
-        lab.run(GAMES + "Sun,Z,2,4,4,2,2,D\n")
+        Lab(lab.folder / "fresh").run(GAMES + "Sun,Z,2,4,4,2,2,D\n", top="", source=source)
 
 
 @pytest.mark.parametrize(

@@ -137,6 +137,7 @@ def test_charts_stand_alone_and_stay_in_their_folder(study, tmp_path):
         ("bias", None, "pipe", "not an ordinary file"),
         ("charts", None, "x.png", "Give a folder"),
         ("bias", "csv", "ws/reports/s/latest.html", "workspace's own files"),
+        ("bias", "csv", "ws/nights/s/x.csv", "workspace's own files"),
     ],
 )
 def test_the_target_follows_from_what_was_asked(tmp_path, monkeypatch, what, asked, output, expected):

@@ -122,7 +122,7 @@ def test_fault_29_predictits_feed_and_downloads_share_a_pace_and_wait_a_minute(c
 
         venue.fault = answer
         urls = [f"{venue.url}/Resource/DownloadMarketChartData?marketid={id}" for id in range(5)]
-        poll = f'[[sources]]\nname = "poll"\nkind = "predictit"\nbase_url = "{venue.url}"'
+        poll = f'[[sources]]\nname = "poll"\nkind = "predictit"\nbase_url = "{venue.url}"\nfresh_within = "none"'
         assert not preview(lab, f'kind = "predictit"\nurl = {urls}', tail=poll).failed_sources
     gaps = [round(later - earlier, 6) for earlier, later in pairwise(times)]
     assert len(times) == 7 and min(gaps) >= 15 and gaps[2] >= 60

@@ -8,7 +8,7 @@ from pytest import approx
 from support import by_question, one
 
 import oddsaudit
-from oddsaudit.schemas.checks import check
+from oddsaudit.schemas.checks import column_schema, validate
 from oddsaudit.schemas.errors import CheckError
 from oddsaudit.schemas.tables import LEDGER
 
@@ -97,8 +97,8 @@ def test_nan_is_set_aside(form, tmp_path):
 
 @pytest.mark.parametrize("p", [1.5, float("nan")])
 def test_values_are_checked_in_a_lazy_frame(p):
-    with pytest.raises(CheckError, match="p is within"):
-        check(pl.LazyFrame({"p": [0.5, p]}), "a stage", {"p": LEDGER.columns["p"]})
+    with pytest.raises(CheckError, match="every number is within its range"):
+        validate(column_schema("a stage", {"p": LEDGER.columns["p"]}), pl.LazyFrame({"p": [0.5, p]}))
 
 
 def test_sums_repeat_to_the_last_digit(lab):

@@ -9,7 +9,7 @@ from venue_support import lake, ledger, notes, preview, whole_ledger  # noqa: F4
 
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.sources import grouping
-from oddsaudit.sources.venues import dumps
+from oddsaudit.sources.venues import dump_markets, dumps
 
 SQUARED_ERROR = ((pl.col("p") - pl.col("payout")) ** 2).mean().round(6)
 
@@ -92,6 +92,7 @@ def test_the_kalshi_dump_gives_trades_and_their_true_volume(lab, monkeypatch, ap
     if apart:
         monkeypatch.setattr(grouping, "LARGE_FILE", 1)
         monkeypatch.setattr(dumps, "BATCH_ROWS", 2)
+        monkeypatch.setattr(dump_markets, "PIECE_ROWS", 2)
     keys = kalshi_dump(lab)
     results = preview(lab, keys, 'horizons = ["open+7d"]')
     assert by_question(results.sample, "p", "volume", "status") == {

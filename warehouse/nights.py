@@ -57,7 +57,7 @@ class Nights:
     study: str
 
     def path(self, name: str) -> Path:
-        return self.workspace.root / "nights" / self.study / name
+        return self.workspace.nights / self.study / name
 
     def read(self, name: str, model: type[Stored]) -> Stored:
         try:

@@ -56,6 +56,15 @@ class Workspace:
         # Emptied at will, so it has a name that no user's own folder would have.
         return self.root / ".oddsaudit-scratch"
 
+    @property
+    def nights(self) -> Path:
+        return self.root / "nights"
+
+    def owns(self, path: Path) -> bool:
+        """Whether a path is among the workspace's own files, which no export or copy may replace."""
+        own = (self.raw, self.lake, self.cache, self.scratch, self.nights, self.root / "reports", self.root / "FORMAT")
+        return any(map(path.resolve().is_relative_to, own))
+
     def reports(self, study: str) -> Path:
         return self.root / "reports" / study
 

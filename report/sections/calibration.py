@@ -29,7 +29,7 @@ def _bins(audit: Audit, view: View) -> list[Row]:
 
 def diagram(audit: Audit, title: str, row: Row, bins: list[Row], curve: Sequence[Row] = ()) -> Panel:
     """`row` is from a table of bias, and `bins` are those of its bins that have pairs."""
-    trials = [one["effective_events"] for one in bins]
+    trials = [one["effective_events"] or one["events"] for one in bins]  # 0.1.0 stored only the latter
     bands = consistency_bands([one["mean_p"] for one in bins], trials)
     drawn = drawing.reliability(bins, bands, curve, audit.colour(row["forecaster"]))
     return Panel(title, audit.sample(row), drawn, drawing.RELIABILITY_HEIGHT, audit.who(row["forecaster"]))

@@ -6,7 +6,8 @@ import polars as pl
 
 from oddsaudit.schemas.stages import Facts
 from oddsaudit.sources.kalshi import parsing
-from oddsaudit.sources.venues.dumps import FETCHED_AT, Dump, DumpFile, Layout, Markets, batches_of, volume_of
+from oddsaudit.sources.venues.dump_markets import Markets
+from oddsaudit.sources.venues.dumps import FETCHED_AT, Dump, DumpFile, Layout, batches_of, volume_of
 from oddsaudit.sources.venues.fields import first_problem, number, price, quote_facts
 from oddsaudit.transforms.cells import fingerprints
 
@@ -34,13 +35,13 @@ class KalshiDump(Dump):
         return parsing.link(parsing.market_sightings(rows))
 
     def trades(self, batches: Iterable[pl.DataFrame], markets: Markets, tables: Sequence[DumpFile]) -> Iterator[Facts]:
-        return (_trades(rows, markets.questions) for rows in batches)
+        return (_trades(rows, markets) for rows in batches)
 
     def remarks(self, files: Sequence[DumpFile], markets: Markets) -> list[str]:
         found = [
-            rows.filter(pl.any_horizontal(CUT_TRADES.values()))
-            .join(markets.questions, left_on="ticker", right_on="question", how="semi")
-            .select(pl.struct("ticker", "trade_id").hash().alias("trade"), **CUT_TRADES)
+            rows.filter(pl.any_horizontal(CUT_TRADES.values()), markets.has(rows["ticker"])).select(
+                pl.struct("ticker", "trade_id").hash().alias("trade"), **CUT_TRADES
+            )
             for rows in batches_of(files, self.TRADES[0], ("trade_id", "ticker", "count", "yes_price", "no_price"))
         ]
         counts = pl.concat(found).unique("trade").drop("trade").sum().row(0, named=True) if found else {}
@@ -48,11 +49,10 @@ class KalshiDump(Dump):
         return [f"of the dump's trades, {cut}."] if cut else []
 
 
-def _trades(rows: pl.DataFrame, chosen: pl.DataFrame) -> Facts:
+def _trades(rows: pl.DataFrame, markets: Markets) -> Facts:
     last = price(pl.when(IS_TRUNCATED).then(YES + 0.5).otherwise(YES), 100)
     volume = volume_of(pl.when(COUNT == 0).then(0.5).otherwise(COUNT))
-    rows = rows.join(chosen.select(ticker="question", is_chosen=True), on="ticker", how="left", maintain_order="left")
-    is_chosen = pl.col("is_chosen").fill_null(False)
+    rows, is_chosen = rows.with_columns(is_chosen=markets.has(rows["ticker"])), pl.col("is_chosen")
     problems = {
         "created_time is not a time": pl.col("created_time").is_null(),
         "yes_price is not a price in cents": last.is_null(),

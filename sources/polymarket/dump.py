@@ -11,7 +11,8 @@ from oddsaudit.schemas.stages import Facts
 from oddsaudit.schemas.units import CERTAIN
 from oddsaudit.sources.polymarket import parsing
 from oddsaudit.sources.tables.formats.files import naming
-from oddsaudit.sources.venues.dumps import FETCHED_AT, Dump, DumpFile, Layout, Markets, volume_of
+from oddsaudit.sources.venues.dump_markets import Markets
+from oddsaudit.sources.venues.dumps import FETCHED_AT, Dump, DumpFile, Layout, volume_of
 from oddsaudit.sources.venues.fields import first_problem, number, price, quote_facts
 
 LOGGED = ("block_number", "log_index")

@@ -14,6 +14,7 @@ import polars as pl
 import pyarrow.parquet as pq
 
 from oddsaudit.schemas.errors import AuditError
+from oddsaudit.schemas.fingerprint import parser_fingerprint
 from oddsaudit.schemas.records import Counts, Input, Note
 from oddsaudit.schemas.sources import Source
 from oddsaudit.schemas.stages import Facts
@@ -26,16 +27,13 @@ from oddsaudit.sources.kind import Access
 from oddsaudit.sources.registry import kind_named
 from oddsaudit.sources.tables.formats.files import naming
 from oddsaudit.sources.tables.reading import is_too_bad
+from oddsaudit.sources.venues.dump_markets import Markets, Piece, in_pieces
 from oddsaudit.sources.venues.fields import iso_time
 from oddsaudit.sources.venues.listings import (
-    IS_QUESTION,
-    SIGHTINGS,
     MarketFilter,
-    changes,
     listing_facts,
     sample_notes,
     skipped_notes,
-    skipped_types,
 )
 from oddsaudit.sources.venues.payloads import JsonPages
 from oddsaudit.transforms.cells import LARGEST_VOLUME
@@ -44,7 +42,7 @@ from oddsaudit.warehouse.raw import checked_blob
 from oddsaudit.warehouse.workspace import Workspace
 
 BATCH_ROWS = 250_000
-GROUP_SCALE = 64  # each group of trades reads all of the markets again, so groups are far larger than a table's
+GROUP_SCALE = 64  # each group of trades opens all of the other tables, so groups are far larger than a table's
 FETCHED_AT = "_fetched_at"
 
 
@@ -94,37 +92,41 @@ class Dump(ABC):
         return pl.DataFrame(schema={"question": pl.String})
 
     @abstractmethod
-    def trades(
-        self, batches: Iterable[pl.DataFrame], markets: "Markets", tables: Sequence[DumpFile]
-    ) -> Iterator[Facts]:
+    def trades(self, batches: Iterable[pl.DataFrame], markets: Markets, tables: Sequence[DumpFile]) -> Iterator[Facts]:
         """The facts of each batch of trades. `tables` are the files that hold none."""
 
-    def remarks(self, files: Sequence[DumpFile], markets: "Markets") -> list[str]:
+    def remarks(self, files: Sequence[DumpFile], markets: Markets) -> list[str]:
         """What a reader must be told of the trades."""
         return []
 
 
-class Markets:
-    """The markets that a source chooses from a dump."""
+def _pieces(dump: Dump, source: Source, files: Sequence[DumpFile], scratch: Path) -> Iterator[Piece]:
+    market_filter = MarketFilter.of(source)
+    with connect() as connection:
+        blank = JsonPages(connection, []).rows("", None, dump.MARKET_FIELDS)
 
-    def __init__(self, dump: Dump, source: Source, files: Sequence[DumpFile]) -> None:
-        market_filter = MarketFilter.of(source)
-        with connect() as connection:
-            blank = JsonPages(connection, []).rows("", None, dump.MARKET_FIELDS)
-        sightings, aliases, self.read = [SIGHTINGS.to_frame()], [], 0
-        for rows in batches_of(files, dump.MARKETS):
-            self.read += len(rows)
-            # Labels do not change, so they narrow each batch. Dates wait until every sighting is in.
-            seen = market_filter.choose(dump.sightings(_as_listed(rows, blank, dump)), ignoring=["dates"])
-            sightings.append(seen)
-            aliases.append(dump.aliases(rows).join(seen, on="question", how="semi"))
-        if not self.read:
-            raise AuditError(
-                f"Source '{source.name}': `path` matches none of the dump's markets. Add markets/*.parquet."
-            )
-        self.chosen = market_filter.choose(changes(pl.concat(sightings)))
-        self.questions = self.chosen.filter(IS_QUESTION).select("question").unique()
-        self.aliases = pl.concat(aliases).join(self.questions, on="question")
+    def narrowed(rows: pl.DataFrame) -> Piece:
+        # Labels do not change, so they narrow each batch. Dates wait until every sighting is in.
+        seen = market_filter.choose(dump.sightings(_as_listed(rows, blank, dump)), ignoring=["dates"])
+        return Piece(seen, dump.aliases(rows).join(seen, on="question", how="semi"), len(rows))
+
+    if not (size := sum(pq.read_metadata(file.path).num_rows for file in files if file.layout == dump.MARKETS)):
+        raise AuditError(f"Source '{source.name}': `path` matches none of the dump's markets. Add markets/*.parquet.")
+    return in_pieces(map(narrowed, batches_of(files, dump.MARKETS)), size, market_filter, scratch)
+
+
+def _markets(dump: Dump, source: Source, workspace: Workspace, tables: Sequence[Input]) -> Markets:
+    def read() -> Markets:
+        with workspace.draft() as scratch:
+            return Markets.of(_pieces(dump, source, _opened(dump, source, workspace, tables), scratch))
+
+    described = [parser_fingerprint(), Group(source, tables).origins(), [one.receipt.sha256 for one in tables]]
+    cache = workspace.cache / "dumps" / f"markets-{_hashed(source.name)}"
+    return Markets.kept(workspace, cache, _hashed(json.dumps(described)), read)
+
+
+def _hashed(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 class DumpFetcher(Fetcher):
@@ -144,10 +146,10 @@ class DumpFetcher(Fetcher):
         if len(tables) == len(inputs) and all(file.layout not in dump.TRADES for file in opened(tables)):
             raise AuditError(f"Source '{source.name}': `path` matches none of the dump's trades. Add trades/*.parquet.")
         keys = "".join(bundle.key for bundle in bundles_of(self.study, inputs))
-        kept = workspace.cache / "dumps" / hashlib.sha256(keys.encode()).hexdigest()[:32]
+        kept = workspace.cache / "dumps" / _hashed(keys)
         if not kept.exists():
-            markets = Markets(dump, source, opened(tables))
-            said = [skipped_types(markets.chosen), dump.remarks(opened(inputs), markets)]
+            markets = _markets(dump, source, workspace, tables)
+            said = [markets.skipped, dump.remarks(opened(inputs), markets)]
             workspace.write(kept, json.dumps(said).encode())
         skipped, remarks = json.loads(kept.read_bytes())
         notes = [Note(topic="venue", text=f"Source '{source.name}': {remark}") for remark in remarks]
@@ -180,14 +182,13 @@ def _facts(dump: Dump, group: Group, workspace: Workspace, scratch: Path) -> Ite
     source, inputs, context = group.source, group.inputs, group.context
     files = _opened(dump, source, workspace, inputs)
     tables = _opened(dump, source, workspace, context) if context else files
-    markets = Markets(dump, source, tables)
     if not context:
-        yield listing_facts(markets.chosen, markets.read, source)
+        yield from (listing_facts(one.chosen, one.read, source) for one in _pieces(dump, source, files, scratch))
     elif stray := [file.name for file in files if file.layout not in dump.TRADES]:
         raise AuditError(f"{stray[0]}: it is named as trades, but holds markets or blocks. Rename it.")
     counts = Counts()
     batches = (rows for layout in dump.TRADES for rows in batches_of(files, layout))
-    for facts in dump.trades(batches, markets, tables):
+    for facts in dump.trades(batches, _markets(dump, source, workspace, context or inputs), tables):
         counts += facts.counts
         if len(facts.rejects) and is_too_bad(counts.rejected, counts.read - counts.dropped):
             file, line, reason = facts.rejects.row(0)
