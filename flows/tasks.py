@@ -14,7 +14,6 @@ from prefect.client.schemas.objects import State
 from prefect.events import emit_event
 from prefect.runtime import flow_run
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
-from prefect.utilities.annotations import opaque
 
 from oddsaudit.flows.cluster import dask_task_runner
 from oddsaudit.flows.events import Event
@@ -75,6 +74,11 @@ def _run_jobs(work: Callable[[Workspace, Job], Result], workspace: Workspace, jo
     return [work(workspace, job) for job in jobs]
 
 
+def _run_share(share: Callable[[], list[Result]]) -> list[Result]:
+    """Prefect and Dask both take apart the lists and records among a task's arguments, but not a function."""
+    return share()
+
+
 class TaskWorkers(Workers):
     """Parsing and searching are tasks of their own, which a task runner spreads over threads or a Dask cluster."""
 
@@ -87,9 +91,9 @@ class TaskWorkers(Workers):
     def spread(
         self, title: str, work: Callable[[Workspace, Job], Result], workspace: Workspace, jobs: Sequence[Job]
     ) -> list[Result]:
-        size, share = -(-len(jobs) // MOST_TASKS) or 1, step(name=title)(_run_jobs)
+        size, run = -(-len(jobs) // MOST_TASKS) or 1, step(name=title)(_run_share)
         futures = [
-            self.submit(share, {"work": work, "workspace": workspace, "jobs": opaque(jobs[at : at + size])})
+            self.submit(run, {"share": partial(_run_jobs, work, workspace, jobs[at : at + size])})
             for at in range(0, len(jobs), size)
         ]
         # Every task ends before a failure is raised, so that none writes after the workspace's lock is released.
