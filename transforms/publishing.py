@@ -70,6 +70,7 @@ def stored_tables(ledger: Ledger, rows: pl.DataFrame, study: Study, files: list[
     scheduled = pl.lit(ledger.questions["scheduled"]).gather(pl.col(ID))
     counts_back = pl.lit(series["counts_back"]).gather(pl.col("series"))
     picks = rows.with_columns(
+        pl.col(ID).cast(pl.Int32),  # as in `questions`: a join on one type is quicker
         pl.col("status", "adjustment").to_physical(),
         # Most are what the schedule implies, and the view works those out.
         pl.when(pl.col("cutoff").ne_missing(scheduled - counts_back)).then("cutoff"),
@@ -78,7 +79,7 @@ def stored_tables(ledger: Ledger, rows: pl.DataFrame, study: Study, files: list[
     return {
         "picks": picks,
         "series": series,
-        "statuses": STATUS.categories.to_frame("name").with_row_index("id"),
+        "statuses": STATUS.categories.to_frame("name").with_row_index("id").cast({"id": pl.UInt8}),
         "names": pl.DataFrame({name: [own] for name, own in names.items()}, dict.fromkeys(names, pl.List(pl.String))),
     }
 

@@ -7,6 +7,7 @@ from typing import cast
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import xxhash
 
 from oddsaudit.schemas.columns import Column
@@ -170,6 +171,7 @@ def load_catalog(workspace: Workspace, study: Study, bundles: Sequence[Bundle]) 
         indexes = [whole_index(rows) for rows in islice(numbered, len(chunk_files))]
         facts = _stacked(QUESTIONS, [*islice(numbered, len(fact_files))])
         resolutions = _stacked(RESOLUTIONS, [*numbered])
+    pa.default_memory_pool().release_unused()  # Arrow has done its share of the run, and would keep what it took
     starts = [0, *accumulate(map(len, indexes))]
     chunks = [
         Chunk(file.part, file.name.replace("index", "quotes"), file.bundle.first_input, slice(*rows))

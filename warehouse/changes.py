@@ -23,6 +23,7 @@ from oddsaudit.warehouse.database import attach
 STATE = ("status", "p", "y", "outcome", "cutoff", "quoted_at", "spread", "adjustment")
 FIGURES = ("n", "bias_pp", "brier")
 EXAMPLES = 20
+FEW = 50_000  # changed questions, whose rows are set apart before they are compared
 
 
 @dataclass(frozen=True)
@@ -102,12 +103,15 @@ def _changed_rows(connection: duckdb.DuckDBPyConnection, old: _Side, new: _Side)
     # A series that only one version has is described whole, not question by question.
     alike = len(shared) == len(old.figures) == len(new.figures)
     within = "" if alike else f"SEMI JOIN shared_series USING ({', '.join(SERIES)})" if len(shared) else "WHERE false"
-    if old.has_digests and new.has_digests:
-        connection.execute(f"CREATE OR REPLACE TEMP TABLE changed_questions AS {sql('changed_questions')}")
-        within = f"SEMI JOIN changed_questions USING (namespace, question) {within}"
-    for view, database in (("old_rows", "earlier"), ("new_rows", "results")):
+    kind = "VIEW"
+    if len(shared) and old.has_digests and new.has_digests:
+        hashes = fetch(connection, f"SELECT hash(question) FROM ({sql('changed_questions')}) LIMIT {FEW}").to_series()
+        if len(hashes) < FEW:
+            # DuckDB applies a list of constants before the ledger's joins, and a subquery only after them.
+            kind, within = "TABLE", f"{within} WHERE hash(question) IN ({hashes.cast(pl.String).str.join(',')[0] or 0})"
+    for name, database in (("old_rows", "earlier"), ("new_rows", "results")):
         connection.execute(f"""
-            CREATE OR REPLACE TEMP VIEW {view} AS
+            CREATE OR REPLACE TEMP {kind} {name} AS
             SELECT {", ".join(LEDGER.key)}, title, side, {description} AS description,
                 struct_pack({", ".join(STATE)}) AS state,
                 hash({", ".join((*LEDGER.key, *STATE))}, description) AS fingerprint

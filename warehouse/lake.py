@@ -143,7 +143,8 @@ class _Writer:
         for name, frames in self.small.items():
             if frames:
                 frame = pl.concat(frames) if name == "rejects" else _distinct(frames)
-                self._write(name, validate(LAKE[name], frame), compression="zstd")
+                repeated = [column for column in frame.columns if column not in ("question", "event", "line")]
+                self._write(name, validate(LAKE[name], frame), compression="zstd", use_dictionary=repeated)
         if not self.counts.reconcile():
             raise CheckError("the lake", f"the rows do not add up ({self.counts})")
         return Summary(

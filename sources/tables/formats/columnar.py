@@ -17,13 +17,19 @@ from oddsaudit.transforms.names import plain
 
 def read_parquet(path: Path, keys: Parsing, expected: set[str]) -> Iterator[Rows]:
     schema = pq.read_schema(path)
-    # Ids are read as dictionaries, so that no string is copied for each quote.
+    # Ids that repeat are stored as dictionaries, and read as such, so that no string is copied for each quote.
     ids = {plain(name) for role in ("question", "forecaster") for name in keys.columns.get(role, [role])}
-    coded = [column.name for column in schema if plain(column.name) in ids and not keys.sql]
+    coded = [name for name in _dictionary_columns(path) if name in schema.names and plain(name) in ids and not keys.sql]
     file = pq.ParquetFile(path, read_dictionary=coded, pre_buffer=False, page_checksum_verification=True)
     # A batch that spans two row groups must merge their dictionaries.
     size = max(min(BATCH_ROWS, file.metadata.row_group(0).num_rows), 10_000) if file.num_row_groups else 0
     return arrow_rows(file.iter_batches(size, use_threads=False) if file.metadata.num_rows else [], schema)
+
+
+def _dictionary_columns(path: Path) -> list[str]:
+    stored = pq.read_metadata(path)
+    columns = map(stored.row_group(0).column, range(stored.num_columns)) if stored.num_row_groups else ()
+    return [column.path_in_schema for column in columns if column.has_dictionary_page]
 
 
 def read_feather(path: Path, keys: Parsing, expected: set[str]) -> Iterator[Rows]:
