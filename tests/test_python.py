@@ -72,7 +72,9 @@ def test_a_connection_joins_the_analysts_files_and_frames_and_cannot_change_the_
             connection.execute("DELETE FROM bias")
 
 
-def test_versions_diff_and_explain_are_frames(lab):
+@pytest.mark.parametrize("few_changes", [1, 100])
+def test_versions_diff_and_explain_are_frames(lab, monkeypatch, few_changes):
+    monkeypatch.setattr("oddsaudit.warehouse.changes.FEW", few_changes)
     versions = oddsaudit.versions("s", workspace=lab.workspace)
     assert versions.select("version", "latest", "n").rows() == [(lab.first, False, 1), (lab.second, True, 2)]
     diff = oddsaudit.diff("s", workspace=lab.workspace)

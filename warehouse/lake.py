@@ -21,11 +21,12 @@ from oddsaudit.schemas.records import Counts, Record
 from oddsaudit.schemas.stages import Facts
 from oddsaudit.schemas.units import PRICES
 from oddsaudit.warehouse.chunks import sort_chunk
-from oddsaudit.warehouse.workers import Result, one_ahead
+from oddsaudit.warehouse.workers import THREADS, Result, one_ahead
 from oddsaudit.warehouse.workspace import Workspace, move_into_place
 
 Arguments = ParamSpec("Arguments")
-CHUNK_ROWS = 3_000_000  # the most that is ever sorted or searched at once, which is what bounds memory
+# Each thread sorts or searches one chunk at a time, which is what bounds memory. No result depends on its size.
+CHUNK_ROWS = 6_000_000 // max(THREADS, 2)
 SUMMARY = "part.json"
 STORED_TIMELINE = "series"  # as workspace format 1 has it, which also calls the chunks `runs`
 

@@ -19,7 +19,7 @@ def init(
     delimiter: Annotated[str | None, typer.Option(help="A text file's separator.")] = None,
     sheet: Annotated[str | None, typer.Option(help="Which sheet of a workbook.")] = None,
     member: Annotated[str | None, typer.Option(help="Which file of a zip, table of a database or JSON array.")] = None,
-    lines: Annotated[list[int] | None, typer.Option(help="A table's first line; given again, its last.")] = None,
+    lines: Annotated[str | None, typer.Option(metavar="FIRST[,LAST]", help="The table's lines.")] = None,
     json: options.Json = False,
 ) -> None:
     """Draft a study from FILE's names and values, and show its dry run or the choices that are left to you."""
@@ -27,7 +27,8 @@ def init(
     from oddsaudit.drafting.writing import write_study
     from oddsaudit.schemas.study import HOW_TO_CHOOSE
 
-    choices = write_study(file, output, encoding=encoding, delimiter=delimiter, sheet=sheet, member=member, lines=lines)
+    reading = {"encoding": encoding, "delimiter": delimiter, "sheet": sheet, "member": member}
+    choices = write_study(file, output, **reading, lines=options.line_range(lines))
     terminal = Terminal(json)
     document: dict[str, Any] = {"study": output.absolute()}
     document["choices"] = [

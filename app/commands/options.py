@@ -25,3 +25,9 @@ Dask = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Spread ingest and picking over this Dask scheduler's workers.")
 ]
 Version = Annotated[str | None, typer.Option(help="A version's name, or its start. Default: the latest.")]
+
+
+def line_range(typed: str | None) -> list[int | str] | None:
+    """`--lines`. What is no number is left for the study's checks to name."""
+    ends = typed.strip("[]").replace("-", ",").split(",") if typed else None
+    return [int(end) if end.strip().isdecimal() else end for end in ends] if ends else None

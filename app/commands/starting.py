@@ -80,7 +80,7 @@ def score(
         "sides": sides and table_from("--sides", sides),
         "outcomes": outcomes and table_from("--outcomes", outcomes),
         "set": constants and table_from("--set", constants),
-        "lines": lines and lines.strip("[]").replace("-", ",").split(","),
+        "lines": options.line_range(lines),
         "title": title, "cluster": cluster, "prices_are_forecasts": prices_are_forecasts or None,
         "bands": bands and bands_from(bands), "controls": controls and controls_from(controls),
         "ordered": ordered or None,

@@ -49,5 +49,5 @@ def _opened(file: Path, keys: Keys) -> Sample:
         named = re.search(r"\b(encoding|delimiter|sheet|member|lines)(`| =)", str(error))
         if not named:
             raise
-        option = "--lines FIRST --lines LAST" if named[1] == "lines" else f"--{named[1]}"
+        option = "--lines FIRST,LAST" if named[1] == "lines" else f"--{named[1]}"
         raise AuditError(f"{error} `init` takes that as {option}.") from None
