@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from io import BytesIO
 from pathlib import Path
 from typing import cast
 
@@ -14,6 +13,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from oddsaudit.schemas.fingerprint import parser_fingerprint
+from oddsaudit.warehouse.cached_frames import read_cached_frame, write_cached_frame
 from oddsaudit.warehouse.workspace import Workspace
 
 Numbers = NDArray[np.uint32]
@@ -76,11 +76,11 @@ def _remember(workspace: Workspace, cache: Path, names: pl.Series, numbers: dict
     row = pl.DataFrame(
         [names.implode().alias(_seal()), *(pl.Series(key, own).implode() for key, own in numbers.items())]
     )
-    workspace.write_cached(cache, row.write_ipc(None).getvalue())
+    write_cached_frame(workspace, cache, row)
 
 
 def _remembered(workspace: Workspace, cache: Path) -> tuple[pl.Series, dict[str, Numbers]]:
-    row = pl.read_ipc(BytesIO(content)) if (content := workspace.read_cached(cache)) else pl.DataFrame()
+    row = read_cached_frame(workspace, cache)
     if _seal() not in row.columns:
         return pl.Series(dtype=pl.String), {}
     return row[_seal()][0], {column.name: column[0].to_numpy() for column in row.drop(_seal())}

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from io import BytesIO
 from pathlib import Path
 
 import polars as pl
 
 from oddsaudit.sources.venues.listings import IS_QUESTION, SIGHTINGS, MarketFilter, changes, skipped_types
+from oddsaudit.warehouse.cached_frames import read_cached_frame, write_cached_frame
 from oddsaudit.warehouse.workspace import Workspace
 
 PIECE_ROWS = 400_000
@@ -60,12 +60,12 @@ class Markets:
     @classmethod
     def kept(cls, workspace: Workspace, cache: Path, key: str, read: Callable[[], "Markets"]) -> "Markets":
         """From the cache, unless it has another key."""
-        row = pl.read_ipc(BytesIO(content)) if (content := workspace.read_cached(cache)) else pl.DataFrame()
+        row = read_cached_frame(workspace, cache)
         if key in row.columns:
             return cls(row[key][0], row["aliases"][0].struct.unnest(), row["skipped"][0])
         own = read()
         columns = {key: own.questions.implode(), "aliases": own.aliases.to_struct().implode(), "skipped": [own.skipped]}
-        workspace.write_cached(cache, pl.DataFrame(columns).write_ipc(None).getvalue())
+        write_cached_frame(workspace, cache, pl.DataFrame(columns))
         return own
 
     def has(self, ids: pl.Series) -> pl.Series:
