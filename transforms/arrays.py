@@ -1,32 +1,47 @@
 """Sorting and numbering integers, where polars' general means cost several times as much."""
 
+from typing import cast
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 Integers = NDArray[np.int64]
 
 
-def stably_by(code: NDArray[np.uint32], order: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.uint32]]:
-    """`order` sorted by the code of each of its places, ties staying as they are; and the codes in that order."""
-    # numpy sorts plain integers several times faster than it argsorts, so the place rides in the low half.
-    halves = np.empty((len(order), 2), dtype="<u4")
-    halves[:, 0], halves[:, 1] = np.arange(len(order), dtype=np.uint32), code[order]
-    halves.view("<u8").ravel().sort()
-    return order[halves[:, 0]], halves[:, 1]
+def stable_order(*codes: NDArray[np.uint32], within: NDArray[np.integer] | None = None) -> NDArray[np.uint32]:
+    """The places in order of some codes, the first foremost. Ties stay as they are, or in the order `within`."""
+    order = _order_by(codes[-1]) if within is None else within.astype(np.uint32)
+    for code in reversed(codes[:-1] if within is None else codes):
+        order = order.take(_order_by(code.take(order)))
+    return order
+
+
+def _order_by(code: NDArray[np.uint32]) -> NDArray[np.uint32]:
+    """Either way is several times faster than argsort."""
+    size, span = len(code), int(code.max(initial=0)) + 1
+    places = np.arange(size, dtype=np.uint32)
+    if span <= size < 2**31:
+        # To store a sparse row by columns is a counting sort, which numpy lacks.
+        row = csr_array((places, code.view(np.int32), np.array([0, size], np.int32)), shape=(1, span))
+        return cast(NDArray[np.uint32], row.tocsc().data)
+    keys = np.left_shift(code, 32, dtype=np.uint64)
+    keys |= places
+    keys.sort()
+    return keys.astype(np.uint32)
 
 
 def number_distinct(keys: Integers) -> tuple[Integers, Integers]:
     """Where each distinct key first stands, in key order; and for every key, which of those it is."""
-    order = np.arange(len(keys))
-    for half in (keys.astype(np.uint32), (keys >> 32).astype(np.uint32)):
-        order = stably_by(half, order)[0] if half.any() else order
-    ordered = keys[order]
+    halves = (keys >> 32, keys) if keys.max(initial=0) >> 32 or keys.min(initial=0) < 0 else (keys,)
+    order = stable_order(*(half.astype(np.uint32) for half in halves))
+    ordered = keys.take(order)
     is_new = np.ones(len(keys), dtype=bool)
     is_new[1:] = ordered[1:] != ordered[:-1]
     number = np.empty(len(keys), dtype=np.int64)
     number[order] = np.cumsum(is_new) - 1
-    return order[is_new], number
+    return order[is_new].astype(np.int64), number
 
 
 def least_by_group(values: NDArray[np.uint16], group: Integers, groups: int) -> NDArray[np.uint16]:

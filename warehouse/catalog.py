@@ -16,6 +16,7 @@ from oddsaudit.schemas.horizons import GIVEN
 from oddsaudit.schemas.records import Counts, Note, Provenance
 from oddsaudit.schemas.stages import QUESTIONS, REJECTS, RESOLUTIONS, empty
 from oddsaudit.schemas.study import Study
+from oddsaudit.schemas.units import PRICES
 from oddsaudit.transforms.overrides import apply_overrides, columns_named, labels_named
 from oddsaudit.transforms.questions import (
     ID,
@@ -52,7 +53,8 @@ class Chunk:
         return self.part.summary.checksums[self.name]
 
     def read(self) -> pl.DataFrame:
-        return self.part.read(self.name)
+        rows = self.part.read(self.name)
+        return rows.with_columns(one * self.part.price_step(self.name) for one in rows if one.name in PRICES)
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,11 @@ its index has a row for each timeline.
 
 import numpy as np
 import polars as pl
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from oddsaudit.schemas.units import ALWAYS, HOUR, NEVER
-from oddsaudit.transforms.arrays import stably_by
+from oddsaudit.transforms.arrays import stable_order
 from oddsaudit.transforms.trades import is_repeat
 
 TYPES = ("quote", "trade", "book")
@@ -31,20 +32,20 @@ def sort_chunk(quotes: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     `squared_gaps` sums the squares of the hours between its quotes.
     """
     keys = [name for name in TIMELINE_KEYS if name in quotes.columns]
-    codes = [quotes[name].to_physical().fill_null(2**32 - 1).to_numpy() for name in keys]
-    order = np.argsort(quotes["time"].to_numpy(), kind="stable")
-    for code in reversed(codes):
-        order, ordered = stably_by(code, order)
-    starts_timeline = np.ones(len(order), dtype=bool)
-    np.not_equal(ordered[1:], ordered[:-1], out=starts_timeline[1:])
-    for code in codes[1:]:
-        ordered = code[order]
+    codes = [(quotes[name].to_physical() + 1).fill_null(0).to_numpy() for name in keys]
+    quotes = quotes.with_columns(quotes["time"].rechunk())
+    # Rows that were saved as they came need no sorting by time.
+    by_time = None if quotes["time"].is_sorted() else np.argsort(quotes["time"].to_numpy(), kind="stable")
+    order = stable_order(*codes, within=by_time)
+    starts_timeline = np.zeros(len(order), dtype=bool)
+    starts_timeline[0] = True
+    while codes:
+        ordered = codes.pop().take(order)
         starts_timeline[1:] |= ordered[1:] != ordered[:-1]
 
     ids = quotes.select(keys)[order[starts_timeline]].cast(pl.String)
-    places = pl.Series(order.astype(np.uint32))
-    del codes, order, ordered
-    rows = pl.DataFrame([column.rechunk().gather(places) for column in quotes.drop(keys)])
+    rows = pl.DataFrame([_in_order(column, order) for column in quotes.drop(keys)])
+    del order, ordered, by_time
     repeats = _repeats(rows, starts_timeline)
     if len(repeats):
         keep = np.ones(len(rows), dtype=bool)
@@ -61,6 +62,12 @@ def sort_chunk(quotes: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     index = ids.with_columns(**ranges, **firsts, **pace).cast({name: INDEX[name] for name in (*ranges, *pace)})
     index = index.drop(name for name, usual in USUALLY.items() if index[name].equals(index[usual]))
     return rows.with_columns(timeline=np.repeat(np.arange(len(start), dtype=np.int32), stop - start)), index
+
+
+def _in_order(column: pl.Series, order: NDArray[np.uint32]) -> pl.Series:
+    if not column.has_nulls() and column[0] == column[-1] and column.min() == column.max():  # as `file` often is
+        return column
+    return pl.Series(column.name, pc.take(column.rechunk().to_arrow(), order, boundscheck=False))
 
 
 def whole_index(stored: pl.DataFrame) -> pl.DataFrame:
@@ -92,7 +99,8 @@ def _pace(time: NDArray[np.int64], start: NDArray[np.intp], is_quote: pl.Series)
     quoted = np.flatnonzero(stop > start)
     last_quote, squared_gaps = np.full(len(start), NEVER), np.zeros(len(start))
     if len(quoted):
-        gaps = np.diff(time, prepend=0).astype(np.float64)
+        gaps = np.empty(len(time))
+        np.subtract(time[1:], time[:-1], out=gaps[1:], dtype=np.int64, casting="unsafe")
         gaps[start[quoted]] = 0
         squared_gaps[quoted] = np.add.reduceat(np.square(gaps, out=gaps), start[quoted]) / HOUR**2
         last_quote[quoted] = time[stop[quoted] - 1]
@@ -103,6 +111,8 @@ def _repeats(rows: pl.DataFrame, starts_timeline: NDArray[np.bool_]) -> NDArray[
     """The places of rows that only repeat another of the same timeline and instant."""
     time = rows["time"].to_numpy()
     continues = np.append(False, (time[1:] == time[:-1]) & ~starts_timeline[1:])
+    if not continues.any():
+        return np.empty(0, np.int64)
     tied = np.flatnonzero(continues | np.roll(continues, -1))
     repeats = is_repeat(rows[tied].with_columns(instant=np.cumsum(~continues[tied])), "instant")
     return np.compress(repeats.to_numpy(), tied)

@@ -27,6 +27,8 @@ from oddsaudit.warehouse.workspace import Workspace, move_into_place
 Arguments = ParamSpec("Arguments")
 # Each thread sorts or searches one chunk at a time, which is what bounds memory. No result depends on its size.
 CHUNK_ROWS = 6_000_000 // max(THREADS, 2)
+PRICE_STEPS = (10**7, 10**6, 10**5)  # most venues quote whole cents, which then take one byte and not four
+NEARLY_UNIQUE = ("question", "event", "squared_gaps")
 SUMMARY = "part.json"
 STORED_TIMELINE = "series"  # as workspace format 1 has it, which also calls the chunks `runs`
 
@@ -60,13 +62,13 @@ class Summary(Record):
     chunks: int = Field(alias="runs")
     has_volume: bool
     checksums: dict[str, str]
+    price_steps: dict[str, int] | None = None  # the billionths in a unit of each chunk's prices; 1 if not given
     seal: str = ""
 
     def sealed(self) -> "Summary":
         """With a checksum of its own."""
-        return self.model_copy(
-            update={"seal": xxhash.xxh3_64_hexdigest(self.model_dump_json(exclude={"seal"}).encode())}
-        )
+        text = self.model_dump_json(exclude={"seal"}, exclude_none=True)
+        return self.model_copy(update={"seal": xxhash.xxh3_64_hexdigest(text.encode())})
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,9 @@ class Part:
         file, unwanted = pq.ParquetFile(pa.BufferReader(self.checked(name))), (STORED_TIMELINE, *without)
         columns = only or [column for column in file.schema.names if column not in unwanted]
         return cast(pl.DataFrame, pl.from_arrow(file.read(columns, use_threads=False)))
+
+    def price_step(self, name: str) -> int:
+        return (self.summary.price_steps or {}).get(name, 1)
 
     def checked(self, name: str) -> pa.Buffer:
         """A file's bytes, once they are known to be those that were written."""
@@ -123,6 +128,7 @@ class _Writer:
         self.folder = folder
         self.counts, self.roles, self.chunks, self.has_volume = Counts(), set[str](), 0, False
         self.checksums: dict[str, str] = {}
+        self.price_steps: dict[str, int] = {}
         self.quotes: list[pl.DataFrame] = []
         self.small: dict[str, list[pl.DataFrame]] = {"questions": [], "resolutions": [], "rejects": []}
 
@@ -144,8 +150,7 @@ class _Writer:
         for name, frames in self.small.items():
             if frames:
                 frame = pl.concat(frames) if name == "rejects" else _distinct(frames)
-                repeated = [column for column in frame.columns if column not in ("question", "event", "line")]
-                self._write(name, validate(LAKE[name], frame), compression="zstd", use_dictionary=repeated)
+                self._write(name, validate(LAKE[name], frame))
         if not self.counts.reconcile():
             raise CheckError("the lake", f"the rows do not add up ({self.counts})")
         return Summary(
@@ -154,6 +159,7 @@ class _Writer:
             runs=self.chunks,
             has_volume=self.has_volume,
             checksums=self.checksums,
+            price_steps=self.price_steps,
         )
 
     def _write_chunk(self) -> None:
@@ -164,25 +170,41 @@ class _Writer:
         self.counts += Counts(stored=len(rows), duplicates=read - len(rows))
         self.has_volume |= "volume" in rows.columns
         validate(LAKE["quotes"], rows)
-        rows = rows.rename({"timeline": STORED_TIMELINE})
-        coded = [name for name in rows.columns if name in (*PRICES, "file")]
-        deltas = {name: "DELTA_BINARY_PACKED" for name in rows.columns if name not in coded}
-        # These encodings take about nine bytes a quote; a compressor on top would cost more time than it saves.
-        self._write(f"quotes-{self.chunks}", rows, compression="none", use_dictionary=coded, column_encoding=deltas)
-        self._write(
-            f"index-{self.chunks}",
-            index,
-            compression="none",
-            use_dictionary=[name for name in index.columns if name in ("forecaster", "label")],
-        )
+        rows, self.price_steps[f"quotes-{self.chunks}"] = _in_steps(rows.rename({"timeline": STORED_TIMELINE}))
+        self._write(f"quotes-{self.chunks}", rows)
+        self._write(f"index-{self.chunks}", index)
         self.chunks += 1
 
-    def _write(self, name: str, frame: pl.DataFrame, **encoding: object) -> None:
-        sink = pa.BufferOutputStream()
-        pq.write_table(frame.to_arrow(), sink, row_group_size=CHUNK_ROWS, write_statistics=False, **encoding)
-        content = sink.getvalue()
-        self.checksums[name] = xxhash.xxh3_64_hexdigest(content)
-        (self.folder / f"{name}.parquet").write_bytes(content)
+    def _write(self, name: str, frame: pl.DataFrame) -> None:
+        _write_parquet(path := self.folder / f"{name}.parquet", frame)
+        self.checksums[name] = xxhash.xxh3_64_hexdigest(pa.memory_map(str(path)).read_buffer())
+
+
+def _in_steps(rows: pl.DataFrame) -> tuple[pl.DataFrame, int]:
+    """The rows with their prices in the largest of PRICE_STEPS that divides them all, and that step."""
+    prices = rows.select(name for name in PRICES if name in rows.columns)
+    for step in PRICE_STEPS:
+        counted = [column // step for column in prices]
+        if all((steps * step).equals(column) for steps, column in zip(counted, prices, strict=True)):
+            return rows.with_columns(counted), step
+    return rows, 1
+
+
+def _write_parquet(path: Path, frame: pl.DataFrame) -> None:
+    """Split into streams of bytes, numbers pack about as small as by deltas or a dictionary, in a third of the time."""
+    table = frame.to_arrow()
+    # A column that cannot be blank needs no record of its blanks.
+    schema = pa.schema(field.with_nullable(frame[field.name].has_nulls()) for field in table.schema)
+    pq.write_table(
+        pa.Table.from_arrays(table.columns, schema=schema),
+        path,
+        row_group_size=CHUNK_ROWS,
+        write_batch_size=1 << 16,
+        write_statistics=False,
+        compression="lz4",
+        use_dictionary=[one.name for one in frame if not one.dtype.is_integer() and one.name not in NEARLY_UNIQUE],
+        column_encoding={one.name: "BYTE_STREAM_SPLIT" for one in frame if one.dtype.is_integer()},
+    )
 
 
 def _distinct(frames: list[pl.DataFrame]) -> pl.DataFrame:

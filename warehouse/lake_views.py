@@ -30,6 +30,7 @@ def add_lake_views(
     """Make the views `quotes` and `resolutions`, of all questions or some. Returns the files that they read."""
     paths: list[str] = []
     labels = {"chunk": pl.UInt64, "timeline": pl.UInt32, "namespace": pl.String, "first_input": pl.UInt32}
+    labels |= {"price_step": pl.Int32}
     indexes, claims = (
         [pl.DataFrame(schema=dict.fromkeys(TIMELINE_KEYS, pl.String) | labels)],
         [empty(RESOLUTIONS).with_columns(namespace=pl.lit(""))],
@@ -54,6 +55,7 @@ def add_lake_views(
                 path = str(part.path(f"quotes-{chunk}"))
                 paths += [path] * (path not in paths)
                 own = {"chunk": paths.index(path), "namespace": namespace, "first_input": bundle.first_input}
+                own |= {"price_step": part.price_step(f"quotes-{chunk}")}
                 indexes.append(index.with_columns(pl.col("forecaster").fill_null(source.name), **own).cast(labels))  # type: ignore[arg-type]
 
     files = pl.Series([member.name for bundle in bundles for member in bundle.inputs], dtype=pl.String)

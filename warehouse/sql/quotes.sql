@@ -6,9 +6,9 @@ SELECT
     timelines.question,
     timelines.label AS horizon,
     make_timestamptz(nullif(lake_rows.time, -4611686018427387904)) AS time,
-    lake_rows.last / 1e9 AS last,
-    nullif(lake_rows.bid, 0) / 1e9 AS bid,
-    nullif(lake_rows.ask, 1000000000) / 1e9 AS ask,
+    lake_rows.last * timelines.price_step / 1e9 AS last,
+    nullif(lake_rows.bid, 0) * timelines.price_step / 1e9 AS bid,
+    nullif(lake_rows.ask * timelines.price_step, 1000000000) / 1e9 AS ask,
     lake_rows.volume / 1e6 AS volume,
     lake_files.name AS file,
     lake_rows.line
