@@ -222,8 +222,9 @@ def deadlines(questions: int, runs: int) -> tuple[list[Count], list[Count]]:
 def corrections(market: Market, runs: int, late_share: float = 0) -> list[Count]:
     """How often either correction is said to help, with one event a day."""
     rows = with_late_noes(market.draw(runs), late_share).rename({"run": "series"})
-    rows = rows.with_columns(cutoff=pl.col("place") * DAY, known_at=(pl.col("place") + 1) * DAY)
-    figures = correction_figures(rows, rows.select("series").unique().sort("series").with_columns(**SOUND))
+    due = rows.select("series", "event", cutoff=pl.col("place") * DAY, is_priced=True)
+    rows = rows.with_columns(known_at=(pl.col("place") + 1) * DAY)
+    figures = correction_figures(due, rows, rows.select("series").unique().sort("series").with_columns(**SOUND))
     judged = with_correction_verdicts(figures["recalibration"], ["series"])
     helps = judged.group_by("series").agg((pl.col("verdict") == "helps").any())["verdict"]
     measure = "a correction helps" + (", NOs pending" if late_share else "")

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 Integers = NDArray[np.int64]
+Places = NDArray[np.intp]
 
 
 def stable_order(*codes: NDArray[np.uint32], within: NDArray[np.integer] | None = None) -> NDArray[np.uint32]:
@@ -32,7 +33,7 @@ def _order_by(code: NDArray[np.uint32]) -> NDArray[np.uint32]:
     return keys.astype(np.uint32)
 
 
-def number_distinct(keys: Integers) -> tuple[Integers, Integers]:
+def _number_by_sorting(keys: Integers) -> tuple[Integers, Integers]:
     """Where each distinct key first stands, in key order; and for every key, which of those it is."""
     halves = (keys >> 32, keys) if keys.max(initial=0) >> 32 or keys.min(initial=0) < 0 else (keys,)
     order = stable_order(*(half.astype(np.uint32) for half in halves))
@@ -42,6 +43,29 @@ def number_distinct(keys: Integers) -> tuple[Integers, Integers]:
     number = np.empty(len(keys), dtype=np.int64)
     number[order] = np.cumsum(is_new) - 1
     return order[is_new].astype(np.int64), number
+
+
+def numbered(*keys: pl.Series) -> tuple[Places, Places]:
+    """Number the distinct rows of some integer keys in order. Gives each row's number, and a row of each number."""
+    size = len(keys[0])
+    number, examples = np.zeros(size, np.intp), np.zeros(min(size, 1), np.intp)
+    for key in keys if size else ():
+        values = key.to_numpy()
+        least, most = int(values.min()), int(values.max())
+        if least == most:
+            continue
+        codes, span = np.subtract(values, least, dtype=np.intp), len(examples) * (most - least + 1)
+        if len(examples) > 1:
+            number *= most - least + 1
+            codes += number
+        if span > 4 * size + 100_000:
+            examples, number = _number_by_sorting(codes)
+        else:  # a table of every code is far quicker than a sort
+            example = np.full(span, -1)
+            example[codes] = np.arange(size)
+            examples = example[is_used := example >= 0]
+            number = codes if len(examples) == span else (np.cumsum(is_used) - 1).take(codes)
+    return number, examples
 
 
 def least_by_group(values: NDArray[np.uint16], group: Integers, groups: int) -> NDArray[np.uint16]:

@@ -26,7 +26,8 @@ def texts(cells: pl.Series) -> pl.Series:
     if cells.dtype.is_float():
         # A whole number that passed through a float column is still the id or the year that was typed.
         return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    return cells.cast(pl.String).str.strip_chars().replace("", None)
+    trimmed = cells.cast(pl.String).str.strip_chars()
+    return trimmed.replace("", None) if trimmed.eq("").any() else trimmed
 
 
 def composed(text: pl.Series) -> pl.Series:
@@ -66,6 +67,13 @@ def identifiers(cells: pl.Series, tidy: Callable[[pl.Series], pl.Series] = texts
     place[codes] = np.arange(len(codes), dtype=np.int32)
     distinct = known[place[place >= 0]].cast(pl.String)
     return coded if distinct.equals(tidy(distinct)) else tidy(coded).cast(pl.Categorical)
+
+
+def has_repeats(ids: pl.Series) -> bool:
+    """Ids that rise throughout, as a table's often do, need no hashing."""
+    if ids.dtype == pl.String and ids.is_sorted():
+        return bool(ids.eq_missing(ids.shift())[1:].any())
+    return ids.n_unique() < len(ids)
 
 
 def compound(parts: list[pl.Series]) -> pl.Series:

@@ -6,7 +6,6 @@ from functools import cached_property
 from itertools import product
 from typing import get_args
 
-import numpy as np
 import polars as pl
 
 from oddsaudit.schemas.checks import validate
@@ -45,8 +44,7 @@ class Ledger:
     @cached_property
     def starts(self) -> list[int]:
         """Where each series' rows begin, and where the last one's end."""
-        sizes = np.bincount(self.rows["series"].to_numpy(), minlength=len(self.series))
-        return [0, *np.cumsum(sizes).tolist()]
+        return self.rows["series"].search_sorted(pl.Series(range(len(self.series) + 1), dtype=pl.UInt32)).to_list()
 
     @cached_property
     def status_counts(self) -> pl.DataFrame:

@@ -10,7 +10,7 @@ from oddsaudit.schemas.horizons import Horizon
 from oddsaudit.schemas.records import Note
 from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.units import ALWAYS, NEVER
-from oddsaudit.transforms.arrays import Integers, least_by_group, number_distinct
+from oddsaudit.transforms.arrays import Integers, least_by_group, numbered
 from oddsaudit.transforms.horizons import cutoffs, horizons_of
 from oddsaudit.transforms.questions import ID
 from oddsaudit.transforms.sides import event_numbers
@@ -70,7 +70,7 @@ def make_plan(study: Study, questions: pl.DataFrame, index: pl.DataFrame) -> Pla
 
     if study.fill_missing_side:
         listed, forecaster = _with_other_sides(listed, forecaster, len(index), questions)
-    member, entry = number_distinct(forecaster * len(questions) + listed[ID].to_numpy())
+    entry, member = numbered(pl.Series(forecaster), listed[ID])
     entries = pl.DataFrame(
         {
             "forecaster": forecaster[member].astype(np.uint32),

@@ -20,6 +20,7 @@ from oddsaudit.schemas.lake import LAKE
 from oddsaudit.schemas.records import Counts, Record
 from oddsaudit.schemas.stages import Facts
 from oddsaudit.schemas.units import PRICES
+from oddsaudit.transforms.cells import has_repeats
 from oddsaudit.warehouse.chunks import sort_chunk
 from oddsaudit.warehouse.workers import THREADS, Result, one_ahead
 from oddsaudit.warehouse.workspace import Workspace, move_into_place
@@ -210,6 +211,6 @@ def _write_parquet(path: Path, frame: pl.DataFrame) -> None:
 def _distinct(frames: list[pl.DataFrame]) -> pl.DataFrame:
     """Facts that repeat from batch to batch, once, with the place where each was first met."""
     frame = pl.concat(frames, how="diagonal")
-    if len(frames) == 1 or frame["question"].hash().n_unique() == len(frame):
+    if len(frames) == 1 or not has_repeats(frame["question"]):
         return frame
     return frame.unique([name for name in frame.columns if name not in ("file", "line")], keep="first")

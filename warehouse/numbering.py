@@ -3,16 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import cast
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
-import pyarrow.compute as pc
 import xxhash
 from numpy.typing import NDArray
 
 from oddsaudit.schemas.fingerprint import parser_fingerprint
+from oddsaudit.transforms.arrays import rows_at
 from oddsaudit.warehouse.cached_frames import read_cached_frame, write_cached_frame
 from oddsaudit.warehouse.workspace import Workspace
 
@@ -34,7 +32,7 @@ def number_questions(workspace: Workspace, cache: Path, columns: Sequence[IdColu
     if wanted.keys() != numbers.keys():
         numbers = {key: own for key, own in numbers.items() if key in wanted}
         new = {key: column.read() for key, column in wanted.items() if key not in numbers}
-        names, numbers = _in_order(*_with_new_columns(names, numbers, new))
+        names, numbers = _without_unnamed(*_with_new_columns(names, numbers, new))
         _remember(workspace, cache, names, numbers)
     return names, [numbers[column.key] for column in columns]
 
@@ -42,34 +40,64 @@ def number_questions(workspace: Workspace, cache: Path, columns: Sequence[IdColu
 def number_afresh(columns: Sequence[pl.Series]) -> tuple[pl.Series, list[Numbers]]:
     """The same, with nothing kept."""
     new = {str(place): ids.cast(pl.String) for place, ids in enumerate(columns)}
-    names, numbers = _in_order(*_with_new_columns(pl.Series(dtype=pl.String), {}, new))
+    names, numbers = _with_new_columns(pl.Series(dtype=pl.String), {}, new)
     return names, [numbers[place] for place in new]
 
 
 def _with_new_columns(
     names: pl.Series, numbers: dict[str, Numbers], new: dict[str, pl.Series]
 ) -> tuple[pl.Series, dict[str, Numbers]]:
-    """Known ids keep their numbers, and the others are added after them."""
-    # The longest is usually a table of all the questions, in order, which leaves little to sort.
-    new = dict(sorted(new.items(), key=lambda column: -len(column[1])))
-    texts = [ids.to_arrow() for ids in (names, *new.values())]
-    coded = pc.dictionary_encode(pa.chunked_array(texts)).combine_chunks()
-    codes = np.split(coded.indices.to_numpy().view(np.uint32), np.cumsum([len(ids) for ids in texts]))
-    return cast(pl.Series, pl.from_arrow(coded.dictionary)), numbers | dict(zip(new, codes[1:], strict=False))
+    """A long column that is in order, as a table of all the questions often is, is merged by itself with no hashing."""
+    rows = len(names) + sum(map(len, new.values()))
+    long = [key for key, ids in new.items() if 16 * len(ids) > rows and ids.is_sorted()]
+    turns = [*([key] for key in sorted(long, key=lambda key: -len(new[key]))), [key for key in new if key not in long]]
+    for keys in filter(None, turns):
+        ids = pl.concat([new[key] for key in keys])
+        places = _places_among(names, ids)
+        own = places.fill_null(0).to_numpy(writable=True)
+        if places.has_nulls():
+            added, among_added = _in_order(ids.filter(places.is_null()))
+            names, moved, moved_added = _merged(names, added)
+            numbers = {key: moved.take(known) for key, known in numbers.items()}
+            own = moved.take(own) if len(moved) else own
+            own[places.is_null().to_numpy()] = moved_added.take(among_added)
+        numbers = numbers | dict(zip(keys, np.split(own, np.cumsum([len(new[key]) for key in keys])), strict=False))
+    return names, numbers
 
 
-def _in_order(names: pl.Series, numbers: dict[str, Numbers]) -> tuple[pl.Series, dict[str, Numbers]]:
-    """Without the ids that nothing names any more."""
+def _places_among(names: pl.Series, ids: pl.Series) -> pl.Series:
+    """Null for an id that is not among them."""
+    if names.is_empty():
+        return pl.repeat(None, len(ids), dtype=pl.UInt32, eager=True)
+    known, asked = names.to_frame("id").with_row_index("place").lazy().set_sorted("id"), ids.to_frame("id").lazy()
+    asked = asked.set_sorted("id") if ids.is_sorted() else asked
+    return asked.join(known, on="id", how="left", maintain_order="left").collect(engine="streaming")["place"]
+
+
+def _in_order(ids: pl.Series) -> tuple[pl.Series, Numbers]:
+    """The distinct ids, and each id as a place among them."""
+    order = pl.int_range(len(ids), dtype=pl.UInt32, eager=True) if ids.is_sorted() else ids.arg_sort()
+    ordered = rows_at(ids.to_frame(), order).to_series()
+    is_new, places = ordered.ne_missing(ordered.shift()), np.empty(len(ids), np.uint32)
+    places[order.to_numpy()] = (is_new.cum_sum() - 1).to_numpy()
+    return ordered.filter(is_new), places
+
+
+def _merged(names: pl.Series, added: pl.Series) -> tuple[pl.Series, Numbers, Numbers]:
+    """Both in one order, and the places there of each."""
+    old, new = (pl.DataFrame({"id": ids}).with_columns(is_added=ids is added) for ids in (names, added))
+    merged, is_added = old.merge_sorted(new, "id")
+    return merged, (~is_added).arg_true().to_numpy(), is_added.arg_true().to_numpy()
+
+
+def _without_unnamed(names: pl.Series, numbers: dict[str, Numbers]) -> tuple[pl.Series, dict[str, Numbers]]:
     is_named = np.zeros(len(names), dtype=bool)
     for own in numbers.values():
         is_named[own] = True
-    if is_named.all() and names.is_sorted():
+    if is_named.all():
         return names, numbers
-    order = names.arg_sort().to_numpy()
-    order = order[is_named[order]]
-    place = np.empty(len(names), dtype=np.uint32)
-    place[order] = np.arange(len(order), dtype=np.uint32)
-    return names.gather(order), {key: place[own] for key, own in numbers.items()}
+    place = np.cumsum(is_named, dtype=np.uint32) - np.uint32(1)
+    return names.filter(is_named), {key: place.take(own) for key, own in numbers.items()}
 
 
 def _remember(workspace: Workspace, cache: Path, names: pl.Series, numbers: dict[str, Numbers]) -> None:

@@ -41,7 +41,7 @@ def keep_unread_pending(
 ) -> pl.DataFrame:
     """Add `resolved_at` to `said`, and list the cells that cannot be read. Returns the unknown words."""
     rows = reader.rows.select(file=FILE, line=LINE)
-    unknown, listed = UNKNOWN_WORDS, pl.repeat(False, len(rows), eager=True)
+    unknown, listed = UNKNOWN_WORDS, reader.no_row
 
     def in_question(flags: pl.Series) -> pl.Series:
         return pl.DataFrame({"question": question, "flag": flags}).select(pl.col("flag").any().over("question"))["flag"]
@@ -84,7 +84,7 @@ def resolutions(described: pl.DataFrame) -> pl.DataFrame:
         pl.col("outcome").fill_null("pending")
     )
     claims = frame.filter((pl.col("outcome") != "pending") | pl.col("resolved_at").is_not_null())
-    return claims.unique(["question", *SETTLED], keep="first")
+    return claims.unique(["question", *SETTLED], keep="first") if cells.has_repeats(claims["question"]) else claims
 
 
 def settle_winners(named: pl.DataFrame, keys: Parsing) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:

@@ -49,7 +49,7 @@ def parse_table(rows: pl.DataFrame, shape: Shape, names: Sequence[str]) -> Table
     reader = RoleReader(rows, shape.keys, mapping, names)
     # What a row is about: a question, or with `sides` an event.
     id_role = "event" if mapping.sides else "question"
-    subject = reader.identifiers(id_role) if shape.only is None else None
+    subject = reader.identifiers(id_role, repeat=shape.has_quotes) if shape.only is None else None
     said = _descriptions(reader) | read_outcomes(reader)
     melted = _quotes(reader, said) if shape.has_quotes else []
     stated = cells.texts(reader.cells(id_role)) if subject is None and reader.has(id_role) else None
@@ -79,7 +79,7 @@ def parse_table(rows: pl.DataFrame, shape: Shape, names: Sequence[str]) -> Table
     stored = sum(map(len, kept)) if melted else len(described)
     counts = Counts(added=made - len(rows), rejected=made - stored)
     if not melted:
-        distinct = described.drop("file", "line").n_unique() if described["question"].is_duplicated().any() else stored
+        distinct = described.drop("file", "line").n_unique() if cells.has_repeats(described["question"]) else stored
         counts += Counts(stored=distinct, duplicates=stored - distinct)
     rejects = pl.concat([empty(REJECTS).with_columns(share_of_row=pl.lit(1.0)), *reader.rejects])
     claims = described if stated is None or mapping.sides else with_rival_outcomes(described, stated.filter(good))
@@ -198,7 +198,7 @@ def _sequence(reader: RoleReader) -> pl.Series:
 def _priced(
     reader: RoleReader, shared: pl.DataFrame, raw: dict[str, pl.Series], payout: pl.Series | None
 ) -> tuple[pl.DataFrame, pl.Series]:
-    bad = pl.repeat(False, len(shared), eager=True)
+    bad = reader.no_row
     read = {}
     for role, column in raw.items():
         if role == "volume":
@@ -217,7 +217,7 @@ def _questions(described: pl.DataFrame) -> pl.DataFrame:
     frame = described.drop(*SETTLED, WINNER, MATTERS, strict=False)
     times = [name for name in ("scheduled", "scheduled_zone", "opened") if name in frame.columns]
     words = [name for name in frame.columns if name not in ("question", "file", "line", *times)]
-    if frame["question"].n_unique() < len(frame):
+    if cells.has_repeats(frame["question"]):
         groups, origin, texts = frame.lazy().group_by("question", *times), pl.col("file", "line"), pl.col(words)
         ends = [groups.agg(origin.first(), texts.min()), groups.agg(origin.first(), texts.max())]
         frame = pl.concat(ends).unique(["question", *times, *words]).collect()

@@ -40,7 +40,7 @@ def table_facts(paths: Sequence[Path], names: Sequence[str], shape: Shape, scrat
         facts = parse_table(frame, shape, names)
         unknown.append(facts.unknown_words)
         winners.extend([] if facts.winners is None else [facts.winners])
-        with_a_no.update(facts.resolutions.filter(outcome="no")["file"].unique())
+        with_a_no.update(facts.resolutions["file"].filter(facts.resolutions["outcome"] == "no").unique())
         rejects.append(facts.rejects.with_columns(share_of_row=facts.share_of_row))
         if sum(map(len, rejects)) > MOST_BAD_ROWS:
             refuse_unknown_words(pl.concat(unknown), with_a_no, False, names)

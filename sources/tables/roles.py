@@ -17,7 +17,7 @@ Reason = Callable[[pl.Series], pl.Expr]  # is handed the places of the bad rows
 class RoleReader:
     def __init__(self, rows: pl.DataFrame, keys: Parsing, mapping: Mapping, names: Sequence[str]) -> None:
         self.rows, self.keys, self.mapping, self.names = rows, keys, mapping, names
-        self.bad = pl.repeat(False, len(rows), eager=True)
+        self.bad = self.no_row = pl.repeat(False, len(rows), eager=True)
         self.rejects: list[pl.DataFrame] = []
 
     def has(self, role: str) -> bool:
@@ -46,8 +46,7 @@ class RoleReader:
 
     def record(self, bad: pl.Series, reason: Reason, share_of_row: float = 1.0) -> None:
         """List the rows in `bad` among the rejects, unless they are already lost."""
-        places = (bad & ~self.bad).arg_true()
-        if not places.is_empty():
+        if bad.any() and not (places := (bad & ~self.bad).arg_true()).is_empty():
             origin = self.rows.select(file=FILE, line=LINE)[places]
             self.rejects.append(origin.with_columns(reason=reason(places), share_of_row=share_of_row))
 
@@ -58,12 +57,14 @@ class RoleReader:
     def unread(self, raw: pl.Series, read: pl.Series) -> pl.Series:
         """The cells that hold something, yet came back null."""
         if read.null_count() == raw.null_count():
-            return pl.repeat(False, len(raw), eager=True)
+            return self.no_row
         bad = read.is_null() & cells.is_filled(raw)
         return bad & ~cells.is_marker(raw, self.keys.missing) if self.keys.missing else bad
 
-    def identifiers(self, role: str) -> pl.Series:
-        ids = cells.identifiers(self.cells(role), cells.words if role == "forecaster" else cells.texts)
+    def identifiers(self, role: str, repeat: bool = True) -> pl.Series:
+        """Ids that seldom `repeat` stay text, as coding them would cost more than it saves."""
+        tidy = cells.words if role == "forecaster" else cells.texts
+        ids = cells.identifiers(self.cells(role), tidy) if repeat else tidy(self.cells(role))
         self.reject(ids.is_null(), lambda _: pl.lit(f"the {role} is blank"))
         return ids
 

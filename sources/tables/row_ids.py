@@ -16,7 +16,7 @@ def row_ids(
     """The stated id where one question can hold all of its rows; else that id and the row's number."""
     number = (pl.int_range(len(reader.rows), eager=True) + 1).cast(pl.String)
     if stated is None:
-        return number.cast(pl.Categorical)
+        return number
     rows = pl.DataFrame({**said, "question": stated}).with_columns(
         forecaster=pl.lit("") if forecaster is None else forecaster
     )
@@ -29,7 +29,7 @@ def row_ids(
     ids = pl.select(pl.when(apart).then(numbered).otherwise(stated)).to_series()
     if apart.any() and "event" not in said:
         said["event"] = stated  # forecasts of one question are not independent
-    return ids.cast(pl.Categorical)
+    return ids
 
 
 def refuse_pooling(reader: RoleReader, shape: Shape) -> None:

@@ -19,25 +19,32 @@ def chain(**steps: str) -> str:
     return f"WITH {named} SELECT * FROM {[*steps][-1]}"
 
 
-def interval_steps(terms: str, *statistics: str) -> dict[str, str]:
-    """The steps from a query of terms, and `members`, to the `intervals` of some of its statistics."""
+def summing_steps(terms: str, *statistics: str) -> dict[str, str]:
+    """The steps from a query of terms to the `pool_moments` of some of its statistics."""
     chosen = ", ".join(f"of_{name}" for name in statistics)
     steps = {"terms": f"SELECT pool, cluster, cancels, are_copies, w, p, y, {chosen} FROM (\n{sql(terms)}\n)"}
-    return steps | {name: sql(name) for name in ("event_sums", "pool_moments", "cell_moments", "intervals")}
+    return steps | {name: sql(name) for name in ("event_sums", "pool_moments")}
 
 
-def calculate_intervals(steps: dict[str, str], pairs: pl.DataFrame, members: pl.DataFrame) -> pl.DataFrame:
-    """Run `interval_steps`. Many pairs are summed in pieces, so that memory does not follow the number of clusters."""
-    cluster = pairs["cluster"].to_numpy()
+def closing_steps() -> dict[str, str]:
+    """From there, and `members`, to the `intervals`."""
+    return {name: sql(name) for name in ("cell_moments", "intervals")}
+
+
+def interval_steps(terms: str, *statistics: str) -> dict[str, str]:
+    return summing_steps(terms, *statistics) | closing_steps()
+
+
+def calculate_moments(steps: dict[str, str], pairs: pl.DataFrame) -> pl.DataFrame:
+    """Run `summing_steps`. Many pairs are summed in pieces, so that memory does not follow the number of clusters."""
+    cluster, query = pairs["cluster"].to_numpy(), chain(**steps)
     apart = len(pairs) - (pairs["are_copies"].sum() if "are_copies" in pairs else 0)
     if apart < 3 * PIECE_ROWS or np.ptp(cluster) < PIECE_ROWS // 4:
-        return calculate(chain(**steps), pairs=pairs, members=members)
-    *summing, cells, intervals = steps.items()
-    query, cuts = chain(**dict(summing)), np.sort(cluster[::100])[:: PIECE_ROWS // 100][1:]
+        return calculate(query, pairs=pairs)
+    cuts = np.sort(cluster[::100])[:: PIECE_ROWS // 100][1:]
     ends = pairwise([cluster.min(), *cuts, int(cluster.max()) + 1])
     pieces = (pairs.filter(pl.Series((low <= cluster) & (cluster < high))) for low, high in ends if low < high)
-    moments = pl.concat(calculate(query, pairs=piece) for piece in pieces)
-    return calculate(chain(**dict([cells, intervals])), pool_moments=moments, members=members)
+    return pl.concat(calculate(query, pairs=piece) for piece in pieces)
 
 
 def calculate(query: str, **frames: pl.DataFrame) -> pl.DataFrame:

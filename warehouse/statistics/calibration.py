@@ -7,8 +7,9 @@ import polars as pl
 from scipy.special import betaincinv
 
 from oddsaudit.schemas.units import CERTAIN
-from oddsaudit.warehouse.statistics.means import SIZES, intervals, mean_columns
-from oddsaudit.warehouse.statistics.samples import Sample, numbered
+from oddsaudit.transforms.arrays import numbered
+from oddsaudit.warehouse.statistics.means import SIZES, first_intervals, mean_columns
+from oddsaudit.warehouse.statistics.samples import Sample
 
 
 def calibration_figures(sample: Sample, edges: list[int]) -> pl.DataFrame:
@@ -17,9 +18,9 @@ def calibration_figures(sample: Sample, edges: list[int]) -> pl.DataFrame:
     binned = _binned(sample, shares)
     # The return leaves out prices of 0, so where there are any, another mean must count the pairs.
     counted = "bias" if sample.pairs["p"].min() == 0 else "return"
-    found = intervals(binned, *dict.fromkeys([counted, "return"]))
+    found, sums = first_intervals(binned, *dict.fromkeys([counted, "return"]))
     figures = found.filter(statistic=f"of_{counted}").select("cell", *SIZES)
-    figures = figures.join(mean_columns(binned, found, "return"), on="cell", how="left")
+    figures = figures.join(mean_columns(binned, found, "return", sums), on="cell", how="left")
 
     # Clopper and Pearson's interval, with the effective events as the trials. DuckDB has no beta quantile.
     trials, rate = figures["effective_events"].to_numpy(), figures["yes_rate"].to_numpy()

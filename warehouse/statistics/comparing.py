@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from oddsaudit.schemas.units import CERTAIN, HOUR
-from oddsaudit.transforms.arrays import spans
+from oddsaudit.transforms.arrays import numbered, spans
 from oddsaudit.transforms.comparisons import Matcher
 from oddsaudit.transforms.publishing import divided
 from oddsaudit.transforms.questions import ID
@@ -16,7 +16,7 @@ from oddsaudit.warehouse.statistics.curves import decomposition_figures
 from oddsaudit.warehouse.statistics.fits import Isotonic, Tally
 from oddsaudit.warehouse.statistics.leaderboard import FIELD, leaderboard_figures
 from oddsaudit.warehouse.statistics.means import bias_figures, paired_figures
-from oddsaudit.warehouse.statistics.samples import Sample, numbered
+from oddsaudit.warehouse.statistics.samples import Sample
 from oddsaudit.warehouse.statistics.sampling import JOB_ROWS, Pieces, Sampler, batches
 
 OF_MEMBERS = ("comparison_bias", "comparison_calibration", "comparison_decomposition")

@@ -7,10 +7,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from oddsaudit.schemas.columns import INSTANT
+from oddsaudit.transforms.arrays import Places, numbered
 from oddsaudit.warehouse.statistics.calculator import PIECE_ROWS
 from oddsaudit.warehouse.statistics.fits import Isotonic, Logistic, Tally
 from oddsaudit.warehouse.statistics.means import DIFFERENCE, paired_figures
-from oddsaudit.warehouse.statistics.samples import Places, Sample, numbered
+from oddsaudit.warehouse.statistics.samples import Sample
 from oddsaudit.warehouse.statistics.verdicts import with_verdict
 
 METHODS: dict[str, type[Isotonic | Logistic]] = {"logistic": Logistic, "isotonic": Isotonic}
@@ -21,20 +22,20 @@ NO_END = np.iinfo(np.int64).max
 COUNTS = ("n", "events", "folds")
 
 
-def correction_figures(rows: pl.DataFrame, labels: pl.DataFrame) -> dict[str, pl.DataFrame]:
+def correction_figures(due: pl.DataFrame, priced: pl.DataFrame, labels: pl.DataFrame) -> dict[str, pl.DataFrame]:
     """The rows of `recalibration` and `recalibration_map`, for the series of `labels`.
 
-    `rows` are all their ledger rows that are due, whatever their status, so that no outcome can move a fold. They are
-    like a sample's pairs, in order of `series`, with `cutoff`, `known_at` (when both due and resolved), and no `p`
-    unless priced.
+    `due` has the `series`, `event` and `cutoff` of all their ledger rows that are due, whatever their status, so that
+    no outcome can move a fold. It is in order of series. Those of its rows with `is_priced` are also in `priced`, like
+    a sample's pairs, with `known_at`: when both due and resolved.
     """
-    rows = rows.drop_nulls("cutoff")
-    event, examples = numbered(rows["series"], rows["event"])
-    begins = _least(rows["cutoff"].to_numpy(), event, len(examples))[event]
-    rows = rows.with_columns(event=event.astype(np.uint32), begins=begins).with_columns(
-        usable=pl.max_horizontal("known_at", "begins")
+    wait, examples = numbered(due["series"], due["event"])
+    rows = due.select("series").with_columns(begins=_least(due["cutoff"].to_numpy(), wait, len(examples)).take(wait))
+    priced = priced.with_columns(
+        wait=pl.Series(wait).filter(due["is_priced"]), begins=rows["begins"].filter(due["is_priced"])
     )
-    priced, rows = rows.drop("cutoff", "known_at").drop_nulls("p"), rows.select("series", "begins")
+    priced = priced.with_columns(usable=pl.max_horizontal("known_at", "begins")).drop("known_at")
+    del due, wait
     results = labels.join(pl.DataFrame({"method": list(METHODS)}), how="cross")
     folds, later = _folds(rows, priced, len(examples)) if priced["y"].count() else (priced.clear(), priced.clear())
     if later.is_empty():
@@ -43,7 +44,7 @@ def correction_figures(rows: pl.DataFrame, labels: pl.DataFrame) -> dict[str, pl
     # The last map of each series is fitted on every pair, and is not tested.
     maps = pl.concat([folds, folds.select("series").unique(maintain_order=True)], how="diagonal").with_row_index("cell")
     tally = Tally.of(_pasts(priced.select("series", "usable", "p", "y").drop_nulls(), maps))
-    del rows, priced, event, begins  # each is as long as the ledger
+    del rows, priced  # each is as long as the ledger
     samples, figures, charts, counts = [], [], [], []
     for method, kind in METHODS.items():
         correct = kind.fit(tally)
@@ -77,9 +78,14 @@ def _least(values: NDArray[np.int64], group: Places, groups: int) -> NDArray[np.
     return least
 
 
+def _sizes(rows: pl.DataFrame, count: int) -> Places:
+    """Of each series. The rows are in order of series."""
+    return np.diff(rows["series"].to_numpy().searchsorted(np.arange(count + 1, dtype=np.uint32)))
+
+
 def _by_series(rows: pl.DataFrame, column: str, count: int) -> tuple[NDArray[np.int64], Places, Places]:
-    """A column sorted within each series, where each series starts, and its size. The rows are in order of series."""
-    sizes, values = np.bincount(rows["series"].to_numpy(), minlength=count), rows[column].to_numpy().copy()
+    """A column sorted within each series, where each series starts, and its size."""
+    sizes, values = _sizes(rows, count), rows[column].to_numpy().copy()
     starts = np.cumsum(sizes) - sizes
     for start, size in zip(starts[sizes > 1], sizes[sizes > 1], strict=True):
         values[start : start + size].sort()
@@ -88,9 +94,11 @@ def _by_series(rows: pl.DataFrame, column: str, count: int) -> tuple[NDArray[np.
 
 def _steps(rows: pl.DataFrame, column: str, starts: NDArray[np.int64]) -> Places:
     """How many of its series' starts each row has reached. `starts` has a row for each fold and a column a series."""
-    series, times = rows["series"].to_numpy(), rows[column].to_numpy()
-    steps: Places = np.sum([times >= start[series] for start in starts], axis=0)
-    return steps
+    sizes, times = _sizes(rows, starts.shape[1]), rows[column].to_numpy()
+    steps = np.zeros(len(rows), np.uint8)
+    for start in starts:
+        steps += times >= start.repeat(sizes)
+    return steps.astype(np.intp)
 
 
 def _folds(rows: pl.DataFrame, priced: pl.DataFrame, events: int) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -101,7 +109,7 @@ def _folds(rows: pl.DataFrame, priced: pl.DataFrame, events: int) -> tuple[pl.Da
     """
     count, scored = (
         int(rows["series"].to_numpy().max()) + 1,
-        priced.select("series", "event", "usable", "y").drop_nulls(),
+        priced.select("series", "usable", "y", event="wait").drop_nulls(),
     )
     event = scored["event"].to_numpy()
     usable = scored.with_columns(usable=_least(scored["usable"].to_numpy(), event, events)[event])
@@ -110,14 +118,15 @@ def _folds(rows: pl.DataFrame, priced: pl.DataFrame, events: int) -> tuple[pl.Da
 
     times, first, sizes = _by_series(rows, "begins", count)
     starts = times.take(first + sizes * np.arange(1, FOLDS + 1)[:, None] // (FOLDS + 1), mode="clip")
-    series = rows["series"].to_numpy()
-    earliest = _least(np.where(times > ready[series], times, NO_END), series, count)
-    starts = np.where(starts[-1] > ready, starts, earliest)
+    if (starts[-1] <= ready).any():
+        series = rows["series"].to_numpy()
+        earliest = _least(np.where(times > ready[series], times, NO_END), series, count)
+        starts = np.where(starts[-1] > ready, starts, earliest)
     starts = np.sort(np.where(starts > ready, starts, NO_END), axis=0)
 
     # Of equal starts only the last gets rows, and a fold with no rows is none.
     step = _steps(priced, "begins", starts)
-    later = priced.drop("begins", "usable").filter(pl.Series(step > 0))
+    later = priced.drop("wait", "begins", "usable").filter(pl.Series(step > 0))
     step = step[step > 0] - 1
     fold, examples = numbered(later["series"], pl.Series(step))
     own = later["series"].gather(examples)

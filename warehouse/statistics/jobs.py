@@ -89,19 +89,19 @@ class Jobs:
         own = self.series[series.start : series.stop].filter("is_main", ~pl.col("is_control"), pl.col("scored") > 0)
         if own.is_empty() or not self.wants("recalibration", "recalibration_map"):
             return {}
-        return correction_figures(self.due(series, own["series"]), self.labels[own["series"]])
+        return correction_figures(*self.due(series, own["series"]), self.labels[own["series"]])
 
-    def due(self, series: range, own: pl.Series) -> pl.DataFrame:
-        """Some series' rows as the corrections read them."""
+    def due(self, series: range, own: pl.Series) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """Some series' rows that are due, and the priced ones among them, as the corrections read them."""
         rows = self.ledger.of_series(series[0], series[-1])
-        rows = rows if rows["cutoff"].count() else rows.clear()
+        counts = pl.col("series").is_in(own.implode()) & (pl.col("status") != "not_due") & TIMED
+        is_due, is_priced = rows.select(counts, is_priced=counts & PRICED)
+        due = rows.select("series", "cutoff", is_priced, event=self.sampler.event.gather(rows[ID]))
+        rows = rows.select("series", ID, "bid", "ask", "p", "y", "due_at").filter(is_priced)
         known_at = pl.max_horizontal("due_at", self.ledger.questions["resolved_at"].gather(rows[ID]))
-        is_due = rows.select(pl.col("series").is_in(own.implode()) & (pl.col("status") != "not_due") & TIMED)
-        rows = rows.select(
-            "series", ID, "cutoff", "bid", "ask", pl.when(PRICED).then(pl.col("p", "y")), known_at=known_at
-        ).filter(is_due.to_series())
+        rows = rows.with_columns(known_at=known_at).drop("due_at")
         pairs = self.sampler.as_pairs(rows, "series", self.series["price_rule"] == "last", is_sorted=False)
-        return pairs.drop(ID, "answers")
+        return due.filter(is_due), pairs.drop(ID, "answers")
 
     def descriptions(self, series: range, pairs: Shared[pl.DataFrame]) -> Pieces:
         """The tables that have no verdict."""

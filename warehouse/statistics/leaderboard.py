@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 
 from oddsaudit.schemas.errors import CheckError
+from oddsaudit.transforms.arrays import Places, numbered
 from oddsaudit.warehouse.statistics.fits import Floats
 from oddsaudit.warehouse.statistics.means import own_intervals
-from oddsaudit.warehouse.statistics.samples import Places, numbered
 
 FIELD = ("horizon", "price_rule")
 

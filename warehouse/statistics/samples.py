@@ -14,11 +14,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from oddsaudit.transforms.arrays import number_distinct, stable_order
+from oddsaudit.transforms.arrays import Places, numbered, stable_order
 from oddsaudit.warehouse.connections import sql
 from oddsaudit.warehouse.statistics.calculator import calculate
 
-Places = NDArray[np.intp]
+FEW_PAIRS = 100_000
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,12 @@ class Sample:
     cells: pl.DataFrame
     pairs: pl.DataFrame
     members: pl.DataFrame
+    summed: pl.DataFrame | None = None  # the `pool_moments` of further events, which only the means can read
+
+    @property
+    def is_small(self) -> bool:
+        """Whether a query takes longer to plan than to run."""
+        return self.summed is None and len(self.pairs) < FEW_PAIRS
 
     @classmethod
     def of(
@@ -102,7 +108,8 @@ class Sample:
         is_needed = np.zeros(self.pools, bool)
         is_needed[members["pool"].to_numpy()] = True
         is_kept = is_needed[self.pairs["pool"].to_numpy()]
-        return Sample(self.cells, self.pairs if is_kept.all() else self.pairs.filter(pl.Series(is_kept)), members)
+        pairs = self.pairs if is_kept.all() else self.pairs.filter(pl.Series(is_kept))
+        return replace(self, pairs=pairs, members=members)
 
     def apart(self, cells: pl.DataFrame) -> "Sample":
         """Some cells, each as one pool with its own copy of its pairs, which gain the columns of `cells`."""
@@ -166,27 +173,6 @@ def _members(cell: NDArray[np.integer], pool: NDArray[np.integer], layer: int, p
     numbers = {"cell": cell, "pool": pool, "layer": np.full(len(cell), layer)}
     columns = {name: values.astype(np.uint32) for name, values in numbers.items()}
     return pl.DataFrame(columns | {"per_event": np.full(len(cell), per_event)})
-
-
-def numbered(*keys: pl.Series) -> tuple[Places, Places]:
-    """Number the distinct rows of some integer keys in order. Gives each row's number, and a row of each number."""
-    size = len(keys[0])
-    number, examples = np.zeros(size, np.intp), np.zeros(min(size, 1), np.intp)
-    for key in keys if size else ():
-        values = key.to_numpy()
-        least, most = int(values.min()), int(values.max())
-        if least == most:
-            continue
-        codes, span = values.astype(np.intp) - least, len(examples) * (most - least + 1)
-        if len(examples) > 1:
-            codes += number * (most - least + 1)
-        if span > 4 * size + 100_000:
-            examples, number = number_distinct(codes)
-        else:  # a table of every code is far quicker than a sort
-            example = np.full(span, -1)
-            example[codes] = np.arange(size)
-            examples, number = example[example >= 0], (np.cumsum(example >= 0) - 1)[codes]
-    return number, examples
 
 
 def run_starts(rows: pl.DataFrame, keys: Sequence[str]) -> Places:

@@ -1,18 +1,64 @@
 """The calibration slope and intercept, with their leave-one-cluster-out intervals."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from scipy.special import stdtrit
+from scipy.sparse import coo_array
+from scipy.special import logit, stdtrit
 
 from oddsaudit.schemas.verdicts import CONFIDENCE_VERDICTS
+from oddsaudit.transforms.arrays import Places
 from oddsaudit.warehouse.statistics.fits import Floats, Logistic, Tally
-from oddsaudit.warehouse.statistics.samples import Places, Sample, numbered, run_starts
+from oddsaudit.warehouse.statistics.samples import Sample, ordered_by, run_starts
 from oddsaudit.warehouse.statistics.verdicts import Statistic, examine
 
 COEFFICIENTS = ("intercept", "slope")
+CHANCE = pl.col("p").clip(1e-9, 1 - 1e-9)
+LOG_ODDS = (CHANCE / (1 - CHANCE)).log()
+
+
+Rows = list[Floats]
+
+
+class Units:
+    """Each pool's clusters, which stand together so that sums over them need no lookups."""
+
+    def __init__(self, pairs: pl.DataFrame, pools: int) -> None:
+        within = [] if pairs["cluster"].equals(pairs["event"]) else [pairs["cluster"]]
+        pairs = ordered_by(pairs.drop("event"), pairs["pool"], *within)
+        pool, p, self.y, self.w = (pairs[name].to_numpy() for name in ("pool", "p", "y", "w"))
+        starts, self.x, self.is_weighted = run_starts(pairs, ("pool", "cluster")), logit(p), (self.w != 1).any()
+        self.pairs_in_pool, self.in_pool = (np.diff(own.searchsorted(range(pools + 1))) for own in (pool, pool[starts]))
+        # Each of these sums a value of the pairs by unit: times their weight, times that and x, and so on.
+        unit = np.arange(len(starts), dtype=np.int32).repeat(np.diff(starts, append=len(pairs)))
+        places, shape = (unit, np.arange(len(pairs), dtype=np.int32)), (len(starts), len(pairs))
+        self.summers = [coo_array((own, places), shape) for own in (self.w, self.w * self.x, self.w * self.x**2)]
+        self.weight = self.summers[0] @ np.ones(len(pairs))
+
+    def by_pool(self, values: Floats) -> Floats:
+        sums, has_units = np.zeros(len(self.in_pool)), self.in_pool > 0
+        sums[has_units] = np.add.reduceat(values, (self.in_pool.cumsum() - self.in_pool)[has_units])
+        return sums
+
+    def sums(self, intercept: Floats, slope: Floats, per_event: bool) -> tuple[Floats, Rows, Rows, Rows]:
+        """Each unit's weight, score and information about its pool's line; and the score's variance were the pairs
+        independent."""
+        rate = (-slope).repeat(self.pairs_in_pool)
+        rate *= self.x
+        rate -= intercept.repeat(self.pairs_in_pool)
+        np.reciprocal(np.add(np.exp(rate, out=rate), 1, out=rate), out=rate)
+        miss = self.y - rate
+        spread = np.multiply(rate, 1 - rate, out=rate)
+        score, information = [by @ miss for by in self.summers[:2]], [by @ spread for by in self.summers]
+        independent = [by @ (self.w * spread) for by in self.summers] if self.is_weighted else information
+        if not per_event:
+            return self.weight, score, information, independent
+        share = 1 / self.weight
+        scaled = ([one * share for one in rows] for rows in (score, information))
+        return np.ones(len(share)), next(scaled), next(scaled), [one * share * share for one in independent]
 
 
 def _slopes(sample: Sample) -> pl.DataFrame:
@@ -21,11 +67,7 @@ def _slopes(sample: Sample) -> pl.DataFrame:
     pairs = sample.resolved.select("pool", "event", "cluster", "p", "y", "w")
     if np.isin(tally.p, (0, 1)).any():
         pairs = pairs.filter(pl.col("p").is_between(0, 1, "none"))
-    unit, examples = _units(pairs)
-    pool_of_pair, p, y, w = (pairs[name].to_numpy() for name in ("pool", "p", "y", "w"))
-    pool_of_pair = pool_of_pair.astype(np.intp)
-    pool, x = pool_of_pair[examples], np.log(p / (1 - p))
-    n, weight = np.bincount(unit), np.bincount(unit, w).astype(float)
+    units = Units(pairs, sample.pools)
 
     columns: dict[str, NDArray[Any]] = {
         "cell": np.arange(tally.cells),
@@ -35,17 +77,9 @@ def _slopes(sample: Sample) -> pl.DataFrame:
     # Pools outside a layer go to a spare last cell, which is dropped.
     intercept, slope = np.append(line.intercept, 0), np.append(line.slope, 0)
     for cell_of_pool, per_event in sample.layers():
-        cell = (cell_of_pool % (tally.cells + 1))[pool]
         with np.errstate(all="ignore"):
-            rate = 1 / (1 + np.exp(-intercept[cell_of_pool][pool_of_pair] - slope[cell_of_pool][pool_of_pair] * x))
-            spread = w * rate * (1 - rate)
-            score, information = _moments(unit, w * (y - rate), x, 2), _moments(unit, spread, x, 3)
-            # The variance of the score if the pairs were independent
-            independent = information if (w == 1).all() else _moments(unit, w * spread, x, 3)
-            sums = (n, weight, score, information, independent)
-            if per_event:
-                sums = (n, np.ones(len(n)), score / weight, information / weight, independent / weight**2)
-            found = _errors(cell, tally.cells + 1, *sums)
+            sums = units.sums(intercept[cell_of_pool], slope[cell_of_pool], per_event)
+            found = _errors(units, cell_of_pool % (tally.cells + 1), tally.cells + 1, *sums)
         is_own = np.isin(columns["cell"], cell_of_pool)
         columns |= {name: np.where(is_own, values[:-1], columns.get(name, np.nan)) for name, values in found.items()}
 
@@ -58,43 +92,31 @@ def _slopes(sample: Sample) -> pl.DataFrame:
     return figures.with_columns(pl.col("effective_events").fill_null(0), pl.col("n", "events").cast(pl.Int64))
 
 
-def _units(pairs: pl.DataFrame) -> tuple[Places, Places]:
-    """Each pair's cluster within its pool, and a pair of each."""
-    if not pairs["cluster"].equals(pairs["event"]):
-        return numbered(pairs["pool"], pairs["cluster"])
-    starts = run_starts(pairs, ("pool", "event"))
-    return np.repeat(np.arange(len(starts)), np.diff(starts, append=len(pairs))), starts
-
-
-def _moments(unit: Places, values: Floats, x: Floats, count: int) -> Floats:
-    """Each unit's sums of the values, of the values times x, and so on."""
-    sums = [np.bincount(unit, values)]
-    for _ in range(count - 1):
-        values = values * x
-        sums.append(np.bincount(unit, values))
-    return np.array(sums)
-
-
 def _errors(
-    cell: Places, cells: int, n: Places, weight: Floats, score: Floats, information: Floats, independent: Floats
+    units: Units, cell: Places, cells: int, weight: Floats, score: Rows, information: Rows, independent: Rows
 ) -> dict[str, Floats]:
-    """Each cell's sizes, standard errors and degrees of freedom, from its clusters' sums."""
+    """Each cell's sizes, standard errors and degrees of freedom, from its clusters' sums. `cell` is of each pool."""
 
-    def total(values: Floats | Places | None) -> Floats:
-        return np.bincount(cell, values, cells).astype(float)
+    def by_cell(of_pools: Floats | Places) -> Floats:
+        return np.bincount(cell, of_pools, cells).astype(float)
 
-    events, effective = total(None), np.round(total(weight) ** 2 / total(weight * weight), 9)
+    def total(values: Floats) -> Floats:
+        return by_cell(units.by_pool(values))
+
+    events, effective = by_cell(units.in_pool), np.round(total(weight) ** 2 / total(weight * weight), 9)
     i00, i01, i11 = whole = [*map(total, information)]
-    v00, v01, v11 = map(total, independent)
+    v00, v01, v11 = whole if independent is information else map(total, independent)
     sandwich = (i11**2 * v00 - 2 * i11 * i01 * v01 + i01**2 * v11, i01**2 * v00 - 2 * i00 * i01 * v01 + i00**2 * v11)
 
     # One Newton step from the full fit stands for the fit without each cluster.
-    rest00, rest01, rest11 = (sums[cell] - own for sums, own in zip(whole, information, strict=True))
+    rest00, rest01, rest11 = (
+        sums[cell].repeat(units.in_pool) - own for sums, own in zip(whole, information, strict=True)
+    )
     determinant = rest00 * rest11 - rest01**2
     shifts = (rest11 * score[0] - rest01 * score[1], rest00 * score[1] - rest01 * score[0])
-    has_interval = (events >= 3) & (np.bincount(cell[~(determinant > 1e-9 * rest00 * rest11)], minlength=cells) == 0)
+    has_interval = (events >= 3) & (total(1.0 * ~(determinant > 1e-9 * rest00 * rest11)) == 0)
 
-    found = {"n": total(n), "events": events, "effective_events": effective}
+    found = {"n": by_cell(units.pairs_in_pool), "events": events, "effective_events": effective}
     for name, shift, floor in zip(COEFFICIENTS, shifts, sandwich, strict=True):
         squares = (shift / determinant) ** 2
         # Never less than for independent pairs.
@@ -105,17 +127,19 @@ def _errors(
     return found
 
 
-def _flattens() -> pl.Expr:
-    """A YES flattens the line where its price is below the one about which the line turns."""
-    p = pl.col("p").clip(1e-9, 1 - 1e-9)
-    x, information = (p / (1 - p)).log(), p * (1 - p)
-    return x.round(6) < ((x * information).sum() / information.sum()).round(6).over("cell")
+def _pivots(sample: Sample) -> pl.Series:
+    """The log-odds about which each cell's line turns."""
+    tally = sample.tally.select("cell", "p", pairs=pl.col("n") + pl.col("pending"))
+    information = pl.col("pairs") * CHANCE * (1 - CHANCE)
+    pivots = tally.group_by("cell").agg(pivot=((LOG_ODDS * information).sum() / information.sum()).round(6))
+    return pl.zeros(len(sample.cells), eager=True).scatter(pivots["cell"], pivots["pivot"])
 
 
-SLOPE = Statistic("slope", CONFIDENCE_VERDICTS, _slopes, _flattens())
+# A YES flattens the line where its price is below the pivot.
+SLOPE = Statistic("slope", CONFIDENCE_VERDICTS, _slopes, LOG_ODDS.round(6) < pl.col("pivot"))
 
 
 def slope_figures(sample: Sample) -> pl.DataFrame:
     """One row for each cell with resolved pairs. `with_verdict` completes it."""
-    figures = _slopes(sample)
-    return sample.keyed(figures.with_columns(examine(sample, SLOPE, figures)))
+    figures, pivoted = _slopes(sample), replace(sample, cells=sample.cells.with_columns(pivot=_pivots(sample)))
+    return sample.keyed(figures.with_columns(examine(pivoted, SLOPE, figures)))

@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 from scipy.special import stdtr
 
 from oddsaudit.schemas.verdicts import CLAIM_LEVEL, FEWEST_BLOCKS, FEWEST_EVENTS, LEVEL
+from oddsaudit.transforms.arrays import Places, numbered
 from oddsaudit.warehouse.statistics.calculator import PIECE_ROWS
 from oddsaudit.warehouse.statistics.fits import Floats
-from oddsaudit.warehouse.statistics.samples import Places, Sample, numbered
+from oddsaudit.warehouse.statistics.samples import Sample
 
 RESOLVED = pl.col("y").is_not_null()
 FIRST_BLOCK = 2**40  # blocks are numbered apart from the clusters that undated pairs keep
@@ -31,7 +32,7 @@ class Statistic:
 
 @dataclass(frozen=True)
 class Retest:
-    """A finding fails unless it holds on the altered pairs too, which know its `sign` and `block_days`."""
+    """A finding fails unless it holds on the altered pairs too, which know its `sign`, `block_days` and `pivot`."""
 
     failure: str
     is_needed: Callable[[Sample], NDArray[np.bool_]]  # for each cell
@@ -39,14 +40,17 @@ class Retest:
     fewest_clusters: int = 2
     # Whether, for findings of these signs, it leaves the clusters whole and alters a pair alike in every cell
     keeps_pools: Callable[[Statistic, pl.Series], bool] = lambda *_: True
+    changes: pl.Expr | None = None  # the pairs that it alters or drops, if it may leave most as they are
 
 
 def _pending_go_against(pairs: pl.DataFrame, statistic: Statistic) -> pl.DataFrame:
-    return pairs.with_columns(pl.col("y").fill_null((statistic.yes_raises != (pl.col("sign") > 0)).cast(pl.Int8)))
+    pending = pairs["y"].is_null().arg_true()
+    against = pairs[pending].select((statistic.yes_raises != (pl.col("sign") > 0)).cast(pl.Int8)).to_series()
+    return pairs.with_columns(pairs["y"].clone().scatter(pending, against))
 
 
 def _go_alike(statistic: Statistic, signs: pl.Series) -> bool:
-    return signs.n_unique() == 1 and "cell" not in statistic.yes_raises.meta.root_names()
+    return signs.n_unique() == 1 and "pivot" not in statistic.yes_raises.meta.root_names()
 
 
 def _grouped_only(pairs: pl.DataFrame, _: Statistic) -> pl.DataFrame:
@@ -59,6 +63,9 @@ def _in_blocks(pairs: pl.DataFrame, _: Statistic) -> pl.DataFrame:
 
 
 HAS_MIDPOINT = pl.any_horizontal(pl.col("^(rival_)?mid$").is_not_null())
+OFF_MIDPOINT = pl.any_horizontal(
+    pl.col("p").ne_missing(pl.col("mid")), pl.col("^rival$").ne_missing(pl.col("^rival_mid$"))
+)
 
 
 def _at_midpoints(pairs: pl.DataFrame, _: Statistic) -> pl.DataFrame:
@@ -77,13 +84,35 @@ def _has_midpoints(sample: Sample) -> NDArray[np.bool_]:
 
 
 RETESTS = (
-    Retest("awaiting_outcomes", _has(~RESOLVED), _pending_go_against, keeps_pools=_go_alike),
+    Retest("awaiting_outcomes", _has(~RESOLVED), _pending_go_against, keeps_pools=_go_alike, changes=~RESOLVED),
     Retest("no_events", _has(RESOLVED & pl.col("is_ungrouped")), _grouped_only, FEWEST_EVENTS),
     Retest(
         "one_swing", _has(RESOLVED & pl.col("event_day").is_not_null()), _in_blocks, FEWEST_BLOCKS, lambda *_: False
     ),
-    Retest("price_rule", _has_midpoints, _at_midpoints),
+    Retest("price_rule", _has_midpoints, _at_midpoints, changes=OFF_MIDPOINT),
 )
+
+
+@dataclass(frozen=True)
+class Sums:
+    """A sample's `pool_moments`, apart by the retests that change each event. A retest then sums only its own again."""
+
+    marks: NDArray[np.uint8]  # for each event, a bit for each of RETESTS that changes it
+    moments: pl.DataFrame  # with the `mark` of their events
+
+    @staticmethod
+    def marks_of(pairs: pl.DataFrame) -> NDArray[np.uint8]:
+        marks = np.zeros(int(pairs["event"].to_numpy().max(initial=0)) + 1, np.uint8)
+        for place, retest in enumerate(RETESTS):
+            if retest.changes is not None:
+                marks[pairs["event"].filter(pairs.select(retest.changes).to_series()).to_numpy()] |= 1 << place
+        return marks
+
+    def changed_by(self, retest: Retest, sample: Sample, statistic: Statistic) -> Sample:
+        bit = 1 << [one.failure for one in RETESTS].index(retest.failure)
+        is_changed = pl.Series((self.marks & bit) > 0).gather(sample.pairs["event"])
+        kept = self.moments.filter(pl.col("mark") & bit == 0, statistic=f"of_{statistic.name}")
+        return replace(sample, pairs=sample.pairs.filter(is_changed), summed=kept.drop("mark"))
 
 
 def _p_values(tests: pl.DataFrame) -> pl.Series:
@@ -91,12 +120,12 @@ def _p_values(tests: pl.DataFrame) -> pl.Series:
     return pl.Series(2 * stdtr(freedom, -np.abs(t)), nan_to_null=True)
 
 
-def examine(sample: Sample, statistic: Statistic, tests: pl.DataFrame) -> pl.Series:
+def examine(sample: Sample, statistic: Statistic, tests: pl.DataFrame, sums: Sums | None = None) -> pl.Series:
     """For each row of `tests`: its `sign`, `p_value`, first `failure`, and the `worst_p` of all its tests.
 
     `tests` is what `statistic.test` gives for the sample, which the caller has made along with its other figures.
     """
-    cells = sample.cells.select("look_ahead", "block_days")[tests["cell"]]
+    cells = sample.cells.select("^(look_ahead|block_days|pivot)$")[tests["cell"]]
     state = tests.select("cell", "effective_events", sign=pl.col("t").sign().cast(pl.Int8)).hstack(cells)
     state = state.with_columns(p_value=_p_values(tests)).with_columns(
         worst_p="p_value", failure=pl.when("look_ahead").then(pl.lit("look_ahead"))
@@ -107,9 +136,9 @@ def examine(sample: Sample, statistic: Statistic, tests: pl.DataFrame) -> pl.Ser
             break
         is_tried &= pl.Series(retest.is_needed(sample)).gather(state["cell"])
         if is_tried.any():
-            tried = state.filter(is_tried).select("cell", "sign", "block_days")
+            tried = state.filter(is_tried).select("^(cell|sign|block_days|pivot)$")
             held = pl.concat(
-                _holds(sample, statistic, retest, own) for own in _in_turn(sample, statistic, retest, tried)
+                _holds(sample, statistic, retest, own, sums) for own in _in_turn(sample, statistic, retest, tried)
             )
             again = state["cell"].replace_strict(held["cell"], held["p_value"], default=1.0)
             state = state.with_columns(
@@ -120,9 +149,11 @@ def examine(sample: Sample, statistic: Statistic, tests: pl.DataFrame) -> pl.Ser
 
 
 def _in_turn(sample: Sample, statistic: Statistic, retest: Retest, tried: pl.DataFrame) -> list[pl.DataFrame]:
-    """Cells that need their own copies of many pairs are tried a layer at a time."""
-    if len(sample.pairs) < PIECE_ROWS or retest.keeps_pools(statistic, tried["sign"]):
+    """In a large sample, cells are tried a sign at a time if that spares copies of their pairs, else a layer."""
+    if sample.is_small:
         return [tried]
+    if retest.keeps_pools(statistic, tried["sign"][:1]):
+        return [tried] if retest.keeps_pools(statistic, tried["sign"]) else tried.partition_by("sign")
     if sample.count(RESOLVED)[tried["cell"].to_numpy()].sum() < 4 * PIECE_ROWS:
         return [tried]
     layers = sample.members.select("cell", "layer").unique()
@@ -133,16 +164,19 @@ def _has_fewer(values: pl.Series, count: int) -> bool:
     return values.gather_every(len(values) // 1000 + 1).n_unique() < count and values.n_unique() < count
 
 
-def _holds(sample: Sample, statistic: Statistic, retest: Retest, tried: pl.DataFrame) -> pl.DataFrame:
+def _holds(
+    sample: Sample, statistic: Statistic, retest: Retest, tried: pl.DataFrame, sums: Sums | None
+) -> pl.DataFrame:
     """`cell` and `p_value` for the findings that keep their sign, on enough clusters."""
     sample = replace(sample, pairs=sample.pairs.drop("date", "answers", strict=False))
     if retest.keeps_pools(statistic, tried["sign"]):
-        altered = sample.only(tried["cell"])
+        altered = sample if sums is None or retest.changes is None else sums.changed_by(retest, sample, statistic)
+        altered = altered.only(tried["cell"])
         altered = replace(altered, pairs=altered.pairs.with_columns(sign=tried["sign"][0]))
     else:
         altered = sample.apart(tried)
     altered = replace(altered, pairs=retest.alter(altered.pairs, statistic))
-    if _has_fewer(altered.pairs["cluster"], retest.fewest_clusters):
+    if altered.summed is None and _has_fewer(altered.pairs["cluster"], retest.fewest_clusters):
         return tried.select("cell", p_value=pl.lit(1.0))
     tests = statistic.test(altered).join(tried, on="cell")
     tests = tests.filter(pl.col("t") * pl.col("sign") > 0, pl.col("effective_events") >= retest.fewest_clusters)
