@@ -72,7 +72,6 @@ def main() -> None:
     # Nothing here needs BLAS, whose idle threads spin; and polars would hand memory back only to ask for it again.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:2000")
-    os.environ.setdefault("POLARS_THP", "1")
     # Dask warns of a client whose libraries are not its workers'.
     if not any(word.startswith("--dask") for word in sys.argv):
         sys.meta_path.insert(0, _Absent)

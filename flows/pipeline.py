@@ -63,8 +63,9 @@ def ingest_sources(fetchers: Fetchers, steps: Steps) -> Lake:
 @again_after_damage
 def analyse(fetchers: Fetchers, steps: Steps) -> Analysis:
     lake = ingest_sources(fetchers, steps)
-    lake = steps.check_health(fetchers, lake)
+    lake = steps.check_health(fetchers, lake).without("facts", "resolutions")
     selection = steps.select_horizons(lake)
+    lake = lake.without("index")
     return steps.apply_rules(lake, selection)
 
 

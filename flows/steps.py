@@ -42,7 +42,7 @@ from oddsaudit.warehouse.lake_views import add_lake_views
 from oddsaudit.warehouse.lookups import look_before_halts, look_up_quotes
 from oddsaudit.warehouse.pruning import note_parts_in_use
 from oddsaudit.warehouse.versions import DATABASE, REPORT, Versions
-from oddsaudit.warehouse.workers import Workers
+from oddsaudit.warehouse.workers import Workers, one_ahead, thread_pool
 from oddsaudit.warehouse.workspace import Workspace, log
 
 
@@ -114,7 +114,8 @@ class Steps:
         self.say(
             f"At {len(plan.horizons)} horizons, {picks.has_quote.sum():,} of {plan.pick_count:,} cutoffs have a quote."
         )
-        return Selection(plan, picks, [*matched, *lake.doubts, *halt_notes(study, plan, waits), *unused_labels(plan)])
+        notes = [*matched, *lake.doubts, *halt_notes(study, plan, waits), *unused_labels(plan)]
+        return Selection(replace(plan, index=plan.index.clear()), picks, notes)
 
     def _matched(self, lake: Lake) -> tuple[pl.DataFrame, list[Note]]:
         return with_items(lake.questions, read_matches(self.workspace, lake.provenance.inputs))
@@ -124,8 +125,8 @@ class Steps:
         study, questions = self.study, selection.plan.questions
         wanted, narrowed = in_scope(questions, lake.provenance.scope)
         groups = group_questions(questions, study)
-        ledger = build_ledger(study, selection.plan, selection.picks, lake.provenance.now).of_questions(wanted)
-        ledger, too_good = mark_prices_that_are_results(ledger, study)
+        ledger = build_ledger(study, selection.plan, selection.picks, lake.provenance.now, one_ahead)
+        ledger, too_good = mark_prices_that_are_results(ledger.of_questions(wanted), study)
         ledger = replace(ledger, questions=with_numbers(questions, study))
         notes = [
             *dict.fromkeys([*lake.provenance.notes, *narrowed]),
@@ -149,8 +150,8 @@ class Steps:
             bundles = bundles_of(analysis.study, analysis.provenance.inputs)
             add_lake_views(connection, self.workspace, analysis.study, bundles, questions)
 
-        with reading(draft.folder / DATABASE) as connection:
-            changes = changes_since_latest(self.published, connection) if analysis.moves_latest else None
+        with reading(draft.folder / DATABASE) as connection, thread_pool() as pool:
+            changes = pool.submit(changes_since_latest, self.published, draft).result if analysis.moves_latest else None
             page = render_report(connection, analysis.study, draft.manifest, changes, add_quotes)
         size = (draft.folder / REPORT).write_bytes(page.encode())
         self.say(f"Wrote a report of {size:,} bytes.")

@@ -189,7 +189,7 @@ def render_report(
     connection: duckdb.DuckDBPyConnection,
     study: Study,
     manifest: Manifest | None,
-    changes: Changes | None,
+    find_changes: Callable[[], Changes | None] | None,
     add_quotes: Callable[[list[str]], None] | None = None,
 ) -> str:
     """`connection` has the results' tables. `add_quotes` gives it the lake's view `quotes`, for some questions."""
@@ -200,8 +200,9 @@ def render_report(
     sections["time"] = _over_time(audit, views)
     sections["monitor"] = markup.blocks(watching.monitor_blocks(audit))
     sections["sources"] = markup.blocks(watching.health_blocks(audit))
-    sections["changes"] = markup.blocks(change_blocks(audit, changes), ROOM) if changes else ""
     sections["method"] = markup.blocks(method.method_blocks(audit, manifest))
+    changes = find_changes() if find_changes else None  # asked for late, as another thread may still be at it
+    sections["changes"] = markup.blocks(change_blocks(audit, changes), ROOM) if changes else ""
     style, script = asset("chart.css") + asset("report.css"), asset("report.js")
     header, controls, footer = _header(audit, manifest, title), _controls(audit, list(views)), _footer(audit, manifest)
     room = MOST_BYTES - sum(

@@ -108,17 +108,17 @@ def cycle_boards(audit: Audit, view: View) -> list[Board]:
     """The latest cycles first."""
     if audit.is_field or _goes_by_comparisons(audit):
         return []
-    cycles = _questions(audit)["cycle"]
-    if len(known := cycles.drop_nulls().unique().sort(descending=True)) < 2:
+    query = "SELECT DISTINCT cycle FROM questions WHERE cycle IS NOT NULL"
+    if len(known := audit.once("cycles", lambda: fetch(audit.connection, query))["cycle"].sort(descending=True)) < 2:
         return []
-    errors = _errors(audit, view)
+    cycles, errors = _questions(audit)["cycle"], _errors(audit, view)
     parts = [(cycles.eq_missing(cycle).to_numpy(), cycle or "No cycle") for cycle in [*known[:MOST_CYCLES], None]]
     return [board for part in parts for board in _boards(audit, errors, *part)]
 
 
 def main_boards(audit: Audit, view: View) -> list[Board]:
     """Where not everyone can be ranked together, cycles say more than any other grouping."""
-    if _goes_by_comparisons(audit):
+    if _goes_by_comparisons(audit) or len(audit.places) == 1:
         return list(_compared_boards(audit, view))
     boards = list(_boards(audit, _errors(audit, view)))
     return (len(boards) > 1 and cycle_boards(audit, view)) or boards

@@ -179,7 +179,7 @@ def test_verify_notices_an_edit(lab, victim):
     path = results.report.with_name(victim)
     if victim == "results.duckdb":
         with duckdb.connect(path) as database:
-            database.execute("UPDATE bias SET brier = 0.01; UPDATE stored.pick_rows SET p = 3e8 WHERE p = 4e8")
+            database.execute("UPDATE bias SET brier = 0.01; UPDATE stored.quoted_rows SET p = 30 WHERE p = 40")
     else:
         path = next(lab.workspace.glob("raw/??/*")) if victim == "raw" else path
         path.write_bytes(path.read_bytes() + b" ")

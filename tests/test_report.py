@@ -55,7 +55,7 @@ def rendered_again(results, folder, sql="SELECT 1", changes=None, **manifest_key
     manifest = manifest_of(results, **manifest_keys)
     with connect(shutil.copyfile(results.database, folder / "copy.duckdb")) as connection:
         connection.execute(sql)
-        return render_report(connection, study_of(manifest), manifest, changes)
+        return render_report(connection, study_of(manifest), manifest, lambda: changes)
 
 
 @pytest.fixture(scope="module")
@@ -284,8 +284,11 @@ def test_any_study_fits_in_two_megabytes(awkward, lab, tmp_path):
         for table, count in copies.items()
     )
     sql += """
-        CREATE TABLE copied AS SELECT t.* REPLACE (series + 90 * i AS series) FROM stored.picks t, range(50) r(i);
-        CREATE OR REPLACE VIEW stored.picks AS FROM copied;
+        CREATE TABLE copied AS SELECT t.* REPLACE (50 * state + i AS state) FROM stored.quoted t, range(50) r(i);
+        CREATE OR REPLACE VIEW stored.quoted AS FROM copied;
+        CREATE OR REPLACE TABLE stored.states AS
+        SELECT t.* REPLACE (50 * state + i AS state, series + 90 * i AS series, i || repeat('<&', 99) AS forecaster)
+        FROM stored.states t, range(50) r(i);
         CREATE OR REPLACE TABLE stored.series AS
         SELECT t.* REPLACE (series + 90 * i AS series, i || repeat('<&', 99) AS forecaster)
         FROM stored.series t, range(50) r(i);
@@ -325,8 +328,8 @@ def test_changes_are_told_with_their_causes(midterms, tmp_path):
 
 
 def test_the_page_does_not_depend_on_the_order_of_the_ledger(midterms, tmp_path):
-    shuffle = "CREATE TABLE t AS FROM stored.picks ORDER BY hash(question_id, p);"
-    shuffle += "CREATE OR REPLACE VIEW stored.picks AS FROM t"
+    shuffle = "CREATE TABLE t AS FROM stored.quoted ORDER BY hash(question_id, p);"
+    shuffle += "CREATE OR REPLACE VIEW stored.quoted AS FROM t"
     assert rendered_again(midterms, tmp_path, shuffle) == midterms.report.read_text(encoding="utf-8")
 
 

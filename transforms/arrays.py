@@ -34,38 +34,45 @@ def _order_by(code: NDArray[np.uint32]) -> NDArray[np.uint32]:
 
 
 def _number_by_sorting(keys: Integers) -> tuple[Integers, Integers]:
-    """Where each distinct key first stands, in key order; and for every key, which of those it is."""
-    halves = (keys >> 32, keys) if keys.max(initial=0) >> 32 or keys.min(initial=0) < 0 else (keys,)
+    halves = (keys >> 32, keys) if keys.max() >> 32 else (keys,)
     order = stable_order(*(half.astype(np.uint32) for half in halves))
     ordered = keys.take(order)
     is_new = np.ones(len(keys), dtype=bool)
     is_new[1:] = ordered[1:] != ordered[:-1]
     number = np.empty(len(keys), dtype=np.int64)
     number[order] = np.cumsum(is_new) - 1
-    return order[is_new].astype(np.int64), number
+    return number, order[is_new].astype(np.int64)
 
 
 def numbered(*keys: pl.Series) -> tuple[Places, Places]:
-    """Number the distinct rows of some integer keys in order. Gives each row's number, and a row of each number."""
+    """Number the distinct rows of some integer keys in order, blanks first: each row's number, and a row of each."""
     size = len(keys[0])
-    number, examples = np.zeros(size, np.intp), np.zeros(min(size, 1), np.intp)
-    for key in keys if size else ():
-        values = key.to_numpy()
+    codes, span, most_codes = np.zeros(size, np.intp), 1, 4 * size + 100_000
+    for key in keys:
+        if key.null_count() == size:
+            continue
+        values = (key.cast(pl.Int64).fill_null(cast(int, key.min()) - 1) if key.has_nulls() else key).to_numpy()
         least, most = int(values.min()), int(values.max())
         if least == most:
             continue
-        codes, span = np.subtract(values, least, dtype=np.intp), len(examples) * (most - least + 1)
-        if len(examples) > 1:
-            number *= most - least + 1
-            codes += number
-        if span > 4 * size + 100_000:
-            examples, number = _number_by_sorting(codes)
-        else:  # a table of every code is far quicker than a sort
-            example = np.full(span, -1)
-            example[codes] = np.arange(size)
-            examples = example[is_used := example >= 0]
-            number = codes if len(examples) == span else (np.cumsum(is_used) - 1).take(codes)
-    return number, examples
+        if span > 1 and span * (most - least + 1) > most_codes:
+            codes, examples = _without_gaps(codes, span, most_codes)
+            span = len(examples)
+        if span > 1:
+            codes *= most - least + 1
+        np.add(codes, values, out=codes, casting="unsafe")
+        codes -= least
+        span *= most - least + 1
+    return _without_gaps(codes, span, most_codes)
+
+
+def _without_gaps(codes: Places, span: int, most_codes: int) -> tuple[Places, Places]:
+    if span > most_codes:
+        return _number_by_sorting(codes)
+    example = np.full(span, -1)  # a table of every code is far quicker than a sort
+    example[codes] = np.arange(len(codes))
+    examples = example[is_used := example >= 0]
+    return codes if len(examples) == span else (np.cumsum(is_used) - 1).take(codes), examples
 
 
 def least_by_group(values: NDArray[np.uint16], group: Integers, groups: int) -> NDArray[np.uint16]:

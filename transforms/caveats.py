@@ -1,6 +1,5 @@
 """What the rules could not check, and whether a run found anything to score."""
 
-import numpy as np
 import polars as pl
 
 from oddsaudit.schemas.errors import AuditError
@@ -72,8 +71,8 @@ def rule_notes(ledger: Ledger, study: Study, overridden: list[int]) -> list[Note
 
 def unchecked(ledger: Ledger) -> list[Note]:
     """The look-ahead that the inputs give no way to rule out."""
-    pairs = ledger.rows.lazy().filter(SCORED, pl.col("source").is_not_null())
-    is_scored = np.bincount(pairs.select(ID).collect()[ID].to_numpy(), minlength=len(ledger.questions)) > 0
+    is_quoted_pair = SCORED & pl.col("source").is_not_null()
+    pairs, is_scored = ledger.rows.lazy().filter(is_quoted_pair), ledger.has_rows(is_quoted_pair)
     questions = ledger.questions.select("scheduled", "resolved_at", "schedule_seen_at").filter(is_scored)
     last = ledger.series.filter(pl.col("price_rule") == "last")["series"].implode()
     untimed, unaged = (

@@ -1,12 +1,14 @@
 """The ledger: a row for every forecaster, question, horizon and price rule, put through the rules in turn."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from typing import get_args
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from oddsaudit.schemas.checks import validate
 from oddsaudit.schemas.columns import STATUS
@@ -28,6 +30,7 @@ from oddsaudit.transforms.voids import set_voids_aside
 
 QUESTION_STATE = ("scheduled", "scheduled_zone", "outcome", "resolved_at", "schedule_conflict", "outcome_conflict")
 BATCH_ROWS = 200_000  # each check has a fixed cost, so small horizons go through the rules together
+Ahead = Callable[[Iterator[pl.DataFrame]], Iterator[pl.DataFrame]]
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,13 @@ class Ledger:
     def status_counts(self) -> pl.DataFrame:
         return self.rows.group_by("series", "status").len("rows").sort("series", "status")
 
+    def has_rows(self, condition: pl.Expr | None = None) -> NDArray[np.bool_]:
+        """For each question, whether it has a row, or one that meets a condition."""
+        found, rows = np.zeros(len(self.questions), bool), self.rows.lazy()
+        for ids in (rows if condition is None else rows.filter(condition)).select(ID).collect()[ID].get_chunks():
+            found[ids.to_numpy()] = True
+        return found
+
     def of_questions(self, wanted: pl.Series) -> "Ledger":
         return self if wanted.all() else replace(self, rows=self.rows.filter(wanted.gather(self.rows[ID])))
 
@@ -64,10 +74,11 @@ def apply_rules(rows: pl.DataFrame, questions: pl.DataFrame, study: Study) -> pl
     return keep_complete_pairs(rows, questions, study)
 
 
-def build_ledger(study: Study, plan: Plan, picks: Picks, as_of: int) -> Ledger:
+def build_ledger(study: Study, plan: Plan, picks: Picks, as_of: int, ahead: Ahead = iter) -> Ledger:
+    """`ahead` may have each batch of rows made while the rules run on the one before."""
     forecasters = [*plan.forecasters, *study.controls]
     entries = pl.concat([plan.entries, *control_entries(study, plan)], how="diagonal")
-    batches = _in_batches(_candidates(study, plan, picks, entries, as_of))
+    batches = ahead(_in_batches(_candidates(study, plan, picks, entries, as_of)))
     rows = pl.concat(apply_rules(batch, plan.questions, study) for batch in batches)
     if len(rows) != len(entries) * len(plan.horizons) * len(study.price):
         raise CheckError("the ledger", "it lacks a row for some question, horizon or price rule")

@@ -29,4 +29,6 @@ def keep_complete_pairs(rows: pl.DataFrame, questions: pl.DataFrame, study: Stud
     """The ledger's rows. Those that are not pairs stay in it, each with its reason."""
     status = set_aside(excluded=IS_EXCLUDED, pending=pl.col("outcome") == "pending")
     rows = rows.lazy().with_columns(status).select(COMPACT_LEDGER.keys()).collect()
-    return validate(PAIRS, adjust_sides(rows, questions, study))
+    rows = validate(PAIRS, adjust_sides(rows, questions, study))
+    # A column made by a rule takes memory even where it holds nothing; a constant takes none.
+    return rows.with_columns(pl.lit(None, one.dtype).alias(one.name) for one in rows if one.null_count() == len(rows))

@@ -4,16 +4,23 @@ import numpy as np
 import polars as pl
 
 from oddsaudit.schemas.checks import validate
-from oddsaudit.schemas.columns import ADJUSTMENT, INSTANT, STATUS
+from oddsaudit.schemas.columns import INSTANT, STATUS
 from oddsaudit.schemas.horizons import Horizon
 from oddsaudit.schemas.published import PUBLISHED_QUESTIONS
 from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.tables import QUESTION_TABLE, TABLES
 from oddsaudit.schemas.units import CERTAIN, HOUR
+from oddsaudit.transforms.arrays import numbered
 from oddsaudit.transforms.ledger import Ledger
 from oddsaudit.transforms.overrides import extra_columns
+from oddsaudit.transforms.price_steps import in_steps
 from oddsaudit.transforms.questions import ID
 from oddsaudit.transforms.times import wall_clock
+
+PIECE_ROWS = 1_000_000
+PRICES = ("p", "bid", "ask")
+# These take few values between them, and storing a column costs DuckDB the same however few it has.
+STATE = ("series", "status", "y", "adjustment", "exclusion", "source", "file")
 
 
 def divided(units: pl.Expr, by: int) -> pl.Expr:
@@ -57,38 +64,60 @@ def horizon_table(ledger: Ledger) -> pl.DataFrame:
 
 
 def stored_tables(ledger: Ledger, rows: pl.DataFrame, study: Study, files: list[str]) -> dict[str, pl.DataFrame]:
-    """Some of the ledger's rows as `picks`, with the small tables that name their numbers."""
-    names = {
-        "adjustments": ADJUSTMENT.categories.to_list(),
-        "exclusions": [exclusion.reason for exclusion in study.exclusions],
-        "sources": [source.name for source in study.sources],
-        "files": files,
-    }
+    """Some of the ledger's rows as `quoted`, with the small tables that hold what many rows share."""
     series = ledger.series.join(horizon_table(ledger), on="horizon", maintain_order="left")
     length = (pl.col("horizon_hours") * HOUR).round().cast(pl.Int64)
     series = series.with_columns(counts_back=pl.when(pl.col("anchor") == "scheduled").then(length))
-    scheduled = pl.lit(ledger.questions["scheduled"]).gather(pl.col(ID))
-    counts_back = pl.lit(series["counts_back"]).gather(pl.col("series"))
-    picks = rows.with_columns(
-        pl.col(ID).cast(pl.Int32),  # as in `questions`: a join on one type is quicker
-        pl.col("status", "adjustment").to_physical(),
-        # Most are what the schedule implies, and the view works those out.
-        pl.when(pl.col("cutoff").ne_missing(scheduled - counts_back)).then("cutoff"),
-        pl.when(counts_back.is_null()).then("due_at"),
-    )
+    quoted, states = list[pl.DataFrame](), list[pl.DataFrame]()
+    for piece in rows.iter_slices(PIECE_ROWS):
+        state, examples = numbered(*(piece[name].to_physical() for name in STATE))
+        own, step = in_steps(piece.drop(STATE), PRICES)
+        own = own.cast(dict.fromkeys(PRICES, pl.Int16 if step > 1 else pl.Int32))
+        own = _without_implied_times(own, series["counts_back"].gather(piece["series"]), ledger.questions["scheduled"])
+        state = (state + sum(map(len, states))).astype(np.int32)
+        # As in `questions`: a join on one type is quicker.
+        quoted.append(own.with_columns(own[ID].reinterpret(signed=True), state=state))
+        states.append(piece.select(STATE)[examples].with_columns(price_step=pl.lit(step, pl.Int32)))
     return {
-        "picks": picks,
+        "quoted": pl.concat(quoted, how="vertical_relaxed"),
+        "states": _named(pl.concat(states), series, study, files),
         "series": series,
         "statuses": STATUS.categories.to_frame("name").with_row_index("id").cast({"id": pl.UInt8}),
-        "names": pl.DataFrame({name: [own] for name, own in names.items()}, dict.fromkeys(names, pl.List(pl.String))),
     }
+
+
+def _without_implied_times(rows: pl.DataFrame, counts_back: pl.Series, scheduled: pl.Series) -> pl.DataFrame:
+    """Most are what the schedule implies, and the view works those out."""
+    is_kept = {
+        "cutoff": rows["cutoff"].ne_missing(scheduled.gather(rows[ID]) - counts_back),
+        "due_at": counts_back.is_null(),
+    }
+    return rows.with_columns(
+        (pl.when(kept).then(name) if kept.any() else pl.lit(None, pl.Int64)).alias(name)
+        for name, kept in is_kept.items()
+    )
+
+
+def _named(states: pl.DataFrame, series: pl.DataFrame, study: Study, files: list[str]) -> pl.DataFrame:
+    names = {
+        "exclusion": [exclusion.reason for exclusion in study.exclusions],
+        "source": [source.name for source in study.sources],
+        "file": files,
+    }
+    return states.hstack(series.drop("series", "anchor")[states["series"]]).with_columns(
+        *(pl.Series(name, own, pl.String).gather(states[name]) for name, own in names.items()),
+        pl.col("status", "adjustment").cast(pl.String),
+        pl.col("y").cast(pl.Int32),
+        state=pl.int_range(pl.len(), dtype=pl.Int32),
+        status_id=pl.col("status").to_physical(),
+    )
 
 
 def question_digests(ledger: Ledger, questions: pl.DataFrame) -> pl.Series:
     """A hash of each question and its ledger rows, by which `diff` finds the few that changed without reading all."""
     digests = questions.drop(ID).hash_rows().to_numpy().copy()
     names = ledger.series.drop("series").hash_rows()
-    for rows in ledger.rows.iter_slices(1_000_000):
+    for rows in ledger.rows.iter_slices(PIECE_ROWS):
         state = rows.select("status", "p", "y", "cutoff", "quoted_at", "bid", "ask", "adjustment")
         np.add.at(digests, rows[ID].to_numpy(), state.with_columns(names.gather(rows["series"])).hash_rows().to_numpy())
     return pl.Series("digest", digests)

@@ -6,13 +6,13 @@ from oddsaudit.schemas.columns import STATUS
 from oddsaudit.schemas.units import STATUSES
 
 SCORED = pl.col("status") == "scored"
-PRICED = pl.col("status") >= "pending"  # or scored
+PRICED = pl.col("status") >= pl.lit("pending", STATUS)  # or scored. With a bare word, polars would compare text.
 
 
 def set_aside(**conditions: pl.Expr) -> pl.Expr:
     """`status`, given a condition for each of some statuses. Where several apply, the first in STATUSES wins."""
     reasons = [
-        pl.when(conditions[name], pl.col("status") > name).then(pl.lit(name, STATUS))
+        pl.when(conditions[name], pl.col("status") > pl.lit(name, STATUS)).then(pl.lit(name, STATUS))
         for name in STATUSES
         if name in conditions
     ]

@@ -83,6 +83,12 @@ class Lake:
     doubts: list[Note]  # where the inputs disagree
     overridden: list[int]  # how many questions each override matched
 
+    def without(self, *frames: str) -> "Lake":
+        """With some of the catalog's frames emptied, once the steps that read them are done."""
+        return replace(
+            self, catalog=replace(self.catalog, **{name: getattr(self.catalog, name).clear() for name in frames})
+        )
+
 
 def withheld_by_source(workspace: Workspace, study: Study, bundles: Sequence[Bundle]) -> list[Withheld]:
     found = [Withheld()] * len(study.sources)
@@ -173,7 +179,7 @@ def load_catalog(workspace: Workspace, study: Study, bundles: Sequence[Bundle]) 
         indexes = [whole_index(rows) for rows in islice(numbered, len(chunk_files))]
         facts = _stacked(QUESTIONS, [*islice(numbered, len(fact_files))])
         resolutions = _stacked(RESOLUTIONS, [*numbered])
-    pa.default_memory_pool().release_unused()  # Arrow has done its share of the run, and would keep what it took
+    pa.default_memory_pool().release_unused()  # Arrow would keep what it took for parsing
     starts = [0, *accumulate(map(len, indexes))]
     chunks = [
         Chunk(file.part, file.name.replace("index", "quotes"), file.bundle.first_input, slice(*rows))

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+import numpy as np
 import polars as pl
 
 from oddsaudit.schemas.addresses import host_and_file
@@ -17,6 +18,7 @@ from oddsaudit.schemas.tables import LEDGER, SERIES
 from oddsaudit.schemas.units import QUESTION_TEXTS
 from oddsaudit.transforms.causes import ADDED, REMOVED, RULE, attribute
 from oddsaudit.transforms.display import question_name
+from oddsaudit.transforms.questions import ID
 from oddsaudit.warehouse.connections import fetch, quoted, sql
 from oddsaudit.warehouse.database import attach
 
@@ -104,11 +106,10 @@ def _changed_rows(connection: duckdb.DuckDBPyConnection, old: _Side, new: _Side)
     alike = len(shared) == len(old.figures) == len(new.figures)
     within = "" if alike else f"SEMI JOIN shared_series USING ({', '.join(SERIES)})" if len(shared) else "WHERE false"
     kind = "VIEW"
-    if len(shared) and old.has_digests and new.has_digests:
-        hashes = fetch(connection, f"SELECT hash(question) FROM ({sql('changed_questions')}) LIMIT {FEW}").to_series()
-        if len(hashes) < FEW:
-            # DuckDB applies a list of constants before the ledger's joins, and a subquery only after them.
-            kind, within = "TABLE", f"{within} WHERE hash(question) IN ({hashes.cast(pl.String).str.join(',')[0] or 0})"
+    has_digests = len(shared) and old.has_digests and new.has_digests
+    if has_digests and (hashes := _changed_questions(connection)) is not None:
+        # DuckDB applies a list of constants before the ledger's joins, and a subquery only after them.
+        kind, within = "TABLE", f"{within} WHERE hash(question) IN ({hashes.cast(pl.String).str.join(',')[0] or 0})"
     for name, database in (("old_rows", "earlier"), ("new_rows", "results")):
         connection.execute(f"""
             CREATE OR REPLACE TEMP {kind} {name} AS
@@ -118,6 +119,21 @@ def _changed_rows(connection: duckdb.DuckDBPyConnection, old: _Side, new: _Side)
             FROM {database}.ledger {within}
         """)
     return fetch(connection, sql("changed_rows")).with_columns(name=question_name())
+
+
+def _changed_questions(connection: duckdb.DuckDBPyConnection) -> pl.Series | None:
+    """A hash of the id of each question that differs in any way between the versions. None if they are not few."""
+    digests = {name: fetch(connection, f"FROM {name}.stored.digests") for name in ("earlier", "results")}
+    both = np.sort(np.concatenate([own["digest"].to_numpy() for own in digests.values()]))
+    differs = both[1:] != both[:-1]
+    unshared = pl.Series(both[np.append(True, differs) & np.append(differs, True)])
+    if len(unshared) >= 2 * FEW:
+        return None
+    hashes = []
+    for name, own in digests.items():
+        connection.register("changed", own.filter(pl.col("digest").is_in(unshared.implode())).to_arrow())
+        hashes.append(fetch(connection, f"SELECT hash(question) FROM {name}.questions SEMI JOIN changed USING ({ID})"))
+    return pl.concat(hashes).to_series().unique()
 
 
 def _series_changes(figures: pl.DataFrame, questions: pl.DataFrame, rules_changed: bool) -> list[SeriesChange]:

@@ -8,10 +8,14 @@ import duckdb
 import polars as pl
 
 from oddsaudit.schemas.errors import AuditError, nearest
+from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.tables import TABLES
+from oddsaudit.transforms.ledger import Ledger
 from oddsaudit.warehouse.connections import connect, create_table, fetch, literal, quoted
-from oddsaudit.warehouse.ledger_view import comments, ledger_frame
+from oddsaudit.warehouse.ledger_view import comments, ledger_frame, write_ledger
+from oddsaudit.warehouse.workers import THREADS
 
+ROW_GROUP = 122_880  # the rows that each of DuckDB's threads holds as it writes
 SUMMARY_TABLES = ("findings", "bias", "status_counts", "rejects", "notes")
 
 
@@ -19,19 +23,27 @@ SUMMARY_TABLES = ("findings", "bias", "status_counts", "rejects", "notes")
 def creating(path: Path, ledger_rows: int) -> Iterator[duckdb.DuckDBPyConnection]:
     block = 16384 if ledger_rows < 500_000 else 262144
     try:
-        with connect() as connection:
+        with connect(threads=THREADS) as connection:
             # DuckDB 1.1 opens this format. Small blocks keep a small study's file small.
             connection.execute(f"ATTACH {literal(str(path))} AS results (STORAGE_VERSION 'v1.0.0', BLOCK_SIZE {block})")
             # These compressions cost much time and save little here.
-            connection.execute(
-                "USE results; SET memory_limit = '400MB'; SET disabled_compression_methods = 'fsst,alprd'"
-            )
+            connection.execute("USE results; SET disabled_compression_methods = 'fsst,alprd,rle'")
+            connection.execute(f"SET temp_directory = {literal(f'{path}.tmp')}")
             yield connection
             connection.execute("CHECKPOINT results")
     except duckdb.OperationalError as error:
         raise AuditError(
             f"The database could not be written, so nothing was published: {error}\nIs the disk full?"
         ) from None
+
+
+def store_ledger(connection: duckdb.DuckDBPyConnection, ledger: Ledger, study: Study, files: list[str]) -> None:
+    """DuckDB keeps what it has written in memory for as long as its limit allows, so that is set to what it needs."""
+    texts = ledger.questions.select(pl.selectors.string().str.len_bytes().cast(pl.Int64))
+    widest = max(piece.sum().sum_horizontal().item() for piece in texts.iter_slices(ROW_GROUP))
+    connection.execute(f"SET memory_limit = '{THREADS * (25 + 2 * ledger.questions.width + 2 * widest // 10**6)}MB'")
+    write_ledger(connection, ledger, study, files)
+    connection.execute("RESET memory_limit")
 
 
 def write_tables(connection: duckdb.DuckDBPyConnection, tables: Mapping[str, pl.DataFrame]) -> None:

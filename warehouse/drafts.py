@@ -9,6 +9,7 @@ from pathlib import Path
 
 import duckdb
 import polars as pl
+import pyarrow as pa
 
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.fingerprint import report_fingerprint
@@ -17,8 +18,7 @@ from oddsaudit.schemas.records import Changes, Manifest, Publication
 from oddsaudit.schemas.tables import HEADLINE
 from oddsaudit.warehouse.analysis import Analysis
 from oddsaudit.warehouse.changes import compare_versions
-from oddsaudit.warehouse.database import creating, write_tables
-from oddsaudit.warehouse.ledger_view import write_ledger
+from oddsaudit.warehouse.database import creating, reading, store_ledger, write_tables
 from oddsaudit.warehouse.raw import sha256_of
 from oddsaudit.warehouse.statistics.tables import Teller
 from oddsaudit.warehouse.versions import DATABASE, MANIFEST, REPORT, Versions
@@ -66,9 +66,10 @@ def draft_version(published: Versions, analysis: Analysis, study_text: str, fold
         counts=analysis.counts,
         parts=analysis.parts,
     )
+    pa.default_memory_pool().release_unused()  # Arrow has done its share of the run, and would keep what it took
     with creating(folder / DATABASE, len(analysis.ledger.rows)) as connection, thread_pool() as pool:
         # Each leaves a core idle at times, so they run side by side.
-        ledger_written = pool.submit(write_ledger, connection, analysis.ledger, analysis.study, analysis.files)
+        ledger_written = pool.submit(store_ledger, connection, analysis.ledger, analysis.study, analysis.files)
         tables = analysis.tables(tell)
         ledger_written.result()
 
@@ -91,11 +92,12 @@ def draft_version(published: Versions, analysis: Analysis, study_text: str, fold
     return Draft(folder, manifest, headline, rows)
 
 
-def changes_since_latest(published: Versions, connection: duckdb.DuckDBPyConnection) -> Changes | None:
+def changes_since_latest(published: Versions, draft: Draft) -> Changes | None:
     if not (latest := published.latest()) or not published.holds(latest):
         return None
     try:
-        return compare_versions(connection, published.folder / latest / DATABASE).changes
+        with reading(draft.folder / DATABASE) as connection:
+            return compare_versions(connection, published.folder / latest / DATABASE).changes
     except (AuditError, duckdb.Error) as error:
         # An old file that is locked or damaged is no reason to hold back the new one.
         log.warning("The report will not say what changed since version %s: %s", latest, error)

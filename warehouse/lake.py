@@ -21,14 +21,14 @@ from oddsaudit.schemas.records import Counts, Record
 from oddsaudit.schemas.stages import Facts
 from oddsaudit.schemas.units import PRICES
 from oddsaudit.transforms.cells import has_repeats
+from oddsaudit.transforms.price_steps import in_steps
 from oddsaudit.warehouse.chunks import sort_chunk
-from oddsaudit.warehouse.workers import THREADS, Result, one_ahead
+from oddsaudit.warehouse.workers import THREADS, Result, one_ahead, thread_pool
 from oddsaudit.warehouse.workspace import Workspace, move_into_place
 
 Arguments = ParamSpec("Arguments")
 # Each thread sorts or searches one chunk at a time, which is what bounds memory. No result depends on its size.
 CHUNK_ROWS = 6_000_000 // max(THREADS, 2)
-PRICE_STEPS = (10**7, 10**6, 10**5)  # most venues quote whole cents, which then take one byte and not four
 NEARLY_UNIQUE = ("question", "event", "squared_gaps")
 SUMMARY = "part.json"
 STORED_TIMELINE = "series"  # as workspace format 1 has it, which also calls the chunks `runs`
@@ -148,10 +148,9 @@ class _Writer:
     def finish(self) -> Summary:
         if self.quotes:
             self._write_chunk()
-        for name, frames in self.small.items():
-            if frames:
-                frame = pl.concat(frames) if name == "rejects" else _distinct(frames)
-                self._write(name, validate(LAKE[name], frame))
+        names = [name for name, frames in self.small.items() if frames]
+        with thread_pool() as pool:
+            self.checksums |= zip(names, pool.map(self._write_small, names), strict=True)
         if not self.counts.reconcile():
             raise CheckError("the lake", f"the rows do not add up ({self.counts})")
         return Summary(
@@ -171,24 +170,20 @@ class _Writer:
         self.counts += Counts(stored=len(rows), duplicates=read - len(rows))
         self.has_volume |= "volume" in rows.columns
         validate(LAKE["quotes"], rows)
-        rows, self.price_steps[f"quotes-{self.chunks}"] = _in_steps(rows.rename({"timeline": STORED_TIMELINE}))
-        self._write(f"quotes-{self.chunks}", rows)
-        self._write(f"index-{self.chunks}", index)
+        rows, self.price_steps[f"quotes-{self.chunks}"] = in_steps(rows.rename({"timeline": STORED_TIMELINE}), PRICES)
+        for name, frame in {f"quotes-{self.chunks}": rows, f"index-{self.chunks}": index}.items():
+            self.checksums[name] = self._write(name, frame)
         self.chunks += 1
 
-    def _write(self, name: str, frame: pl.DataFrame) -> None:
+    def _write_small(self, name: str) -> str:
+        frame = pl.concat(self.small[name]) if name == "rejects" else _distinct(self.small[name])
+        return self._write(name, validate(LAKE[name], frame))
+
+    def _write(self, name: str, frame: pl.DataFrame) -> str:
+        """Returns the file's checksum."""
         _write_parquet(path := self.folder / f"{name}.parquet", frame)
-        self.checksums[name] = xxhash.xxh3_64_hexdigest(pa.memory_map(str(path)).read_buffer())
-
-
-def _in_steps(rows: pl.DataFrame) -> tuple[pl.DataFrame, int]:
-    """The rows with their prices in the largest of PRICE_STEPS that divides them all, and that step."""
-    prices = rows.select(name for name in PRICES if name in rows.columns)
-    for step in PRICE_STEPS:
-        counted = [column // step for column in prices]
-        if all((steps * step).equals(column) for steps, column in zip(counted, prices, strict=True)):
-            return rows.with_columns(counted), step
-    return rows, 1
+        with pa.memory_map(str(path)) as file:
+            return xxhash.xxh3_64_hexdigest(file.read_buffer())
 
 
 def _write_parquet(path: Path, frame: pl.DataFrame) -> None:

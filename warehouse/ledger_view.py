@@ -1,7 +1,6 @@
 """The views `ledger` and `pairs`, and the narrow tables behind them."""
 
 import duckdb
-import numpy as np
 import polars as pl
 
 from oddsaudit.schemas.checks import validate
@@ -20,7 +19,7 @@ CHECKED_ROWS = 1000  # the view treats every row alike, and the rules have check
 def write_ledger(connection: duckdb.DuckDBPyConnection, ledger: Ledger, study: Study, files: list[str]) -> None:
     questions = question_table(ledger.questions, study)
     digests = questions.select(ID).with_columns(question_digests(ledger, questions))
-    if (has_rows := np.bincount(ledger.rows[ID].to_numpy(), minlength=len(questions)) > 0).sum() < len(questions):
+    if not (has_rows := ledger.has_rows()).all():
         questions, digests = questions.filter(has_rows), digests.filter(has_rows)
     _create(connection, questions, stored_tables(ledger, ledger.rows, study, files) | {"digests": digests})
     last = questions.head(CHECKED_ROWS).select("namespace", "question")
@@ -28,7 +27,7 @@ def write_ledger(connection: duckdb.DuckDBPyConnection, ledger: Ledger, study: S
     validate(PUBLISHED_LEDGER, fetch(connection, checked, *last.row(-1), CHECKED_ROWS))
     columns = connection.sql("FROM ledger").columns
     connection.execute(
-        f"{sql('pairs')};"
+        f"{sql('pairs')}; {sql('picks')};"
         + comments("VIEW", "questions", QUESTION_TABLE.grain, QUESTION_TABLE, questions.columns)
         + comments("VIEW", "ledger", LEDGER.grain, LEDGER, columns)
         + comments("VIEW", "pairs", PAIRS_GRAIN, LEDGER, columns)
@@ -52,21 +51,29 @@ def ledger_frame(connection: duckdb.DuckDBPyConnection, view: str) -> pl.DataFra
 
 def _create(connection: duckdb.DuckDBPyConnection, questions: pl.DataFrame, stored: dict[str, pl.DataFrame]) -> None:
     connection.execute("CREATE SCHEMA stored")
-    _create_without_blanks(connection, "questions", "stored.question_rows", questions)
-    _create_without_blanks(connection, "stored.picks", "stored.pick_rows", stored.pop("picks"))
+    _create_compactly(connection, "questions", "stored.question_rows", questions)
+    _create_compactly(connection, "stored.quoted", "stored.quoted_rows", stored.pop("quoted"))
     for name, frame in stored.items():
         create_table(connection, f"stored.{name}", frame)
     connection.execute(sql("ledger"))
 
 
-def _create_without_blanks(connection: duckdb.DuckDBPyConnection, view: str, table: str, frame: pl.DataFrame) -> None:
-    """DuckDB takes as long to store a blank as a value, so a view stands in for the columns that hold nothing."""
-    blank = [column.name for column in frame if column.null_count() == len(frame) > 0]
-    create_table(connection, table, frame.drop(blank))
+def _create_compactly(connection: duckdb.DuckDBPyConnection, view: str, table: str, frame: pl.DataFrame) -> None:
+    """DuckDB takes as long to store a blank as a value, and longer for a word, so a view stands in for both."""
+    blank = [name for name, (blanks,) in frame.null_count().to_dict().items() if blanks == len(frame) > 0]
+    create_table(connection, table, frame.drop(blank).with_columns(pl.selectors.enum().to_physical()))
     types = connection.from_arrow(frame.clear().to_arrow()).types
+
+    def shown(name: str, dtype: pl.DataType, kind: object) -> str:
+        if name in blank:
+            return f"CAST(NULL AS {kind})"
+        if isinstance(dtype, pl.Enum):
+            return f"[{', '.join(map(literal, dtype.categories))}][{quoted(name)} + CAST(1 AS INTEGER)]"
+        return quoted(name)
+
     columns = (
-        f"CAST(NULL AS {kind}) AS " * (name in blank) + quoted(name)
-        for name, kind in zip(frame.columns, types, strict=True)
+        f"{shown(*column, kind)} AS {quoted(column[0])}"
+        for column, kind in zip(frame.schema.items(), types, strict=True)
     )
     connection.execute(f"CREATE VIEW {view} AS SELECT {', '.join(columns)} FROM {table}")
 

@@ -36,7 +36,10 @@ class Units:
         unit = np.arange(len(starts), dtype=np.int32).repeat(np.diff(starts, append=len(pairs)))
         places, shape = (unit, np.arange(len(pairs), dtype=np.int32)), (len(starts), len(pairs))
         self.summers = [coo_array((own, places), shape) for own in (self.w, self.w * self.x, self.w * self.x**2)]
-        self.weight = self.summers[0] @ np.ones(len(pairs))
+        self.weight = self._sums(np.ones(len(pairs)), 1)[0]
+
+    def _sums(self, values: Floats, powers: int) -> Rows:
+        return [np.atleast_1d(summer @ values) for summer in self.summers[:powers]]
 
     def by_pool(self, values: Floats) -> Floats:
         sums, has_units = np.zeros(len(self.in_pool)), self.in_pool > 0
@@ -52,8 +55,8 @@ class Units:
         np.reciprocal(np.add(np.exp(rate, out=rate), 1, out=rate), out=rate)
         miss = self.y - rate
         spread = np.multiply(rate, 1 - rate, out=rate)
-        score, information = [by @ miss for by in self.summers[:2]], [by @ spread for by in self.summers]
-        independent = [by @ (self.w * spread) for by in self.summers] if self.is_weighted else information
+        score, information = self._sums(miss, 2), self._sums(spread, 3)
+        independent = self._sums(self.w * spread, 3) if self.is_weighted else information
         if not per_event:
             return self.weight, score, information, independent
         share = 1 / self.weight

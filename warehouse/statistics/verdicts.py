@@ -46,7 +46,9 @@ class Retest:
 def _pending_go_against(pairs: pl.DataFrame, statistic: Statistic) -> pl.DataFrame:
     pending = pairs["y"].is_null().arg_true()
     against = pairs[pending].select((statistic.yes_raises != (pl.col("sign") > 0)).cast(pl.Int8)).to_series()
-    return pairs.with_columns(pairs["y"].clone().scatter(pending, against))
+    y = pairs["y"].fill_null(0).to_numpy(writable=True)
+    y[pending.to_numpy()] = against.to_numpy()
+    return pairs.with_columns(y=y)
 
 
 def _go_alike(statistic: Statistic, signs: pl.Series) -> bool:
