@@ -71,7 +71,8 @@ def main() -> None:
     atexit.register(gc.freeze)
     # Nothing here needs BLAS, whose idle threads spin; and polars would hand memory back only to ask for it again.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:2000")
+    os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")  # few of its arrays live long enough to repay huge pages
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:2000,narenas:1")
     # Dask warns of a client whose libraries are not its workers'.
     if not any(word.startswith("--dask") for word in sys.argv):
         sys.meta_path.insert(0, _Absent)

@@ -10,17 +10,17 @@ from oddsaudit.schemas.lake import LAKE
 from oddsaudit.schemas.records import Note
 from oddsaudit.schemas.stages import QUESTIONS, Facts, filled_out
 from oddsaudit.schemas.study import Study
+from oddsaudit.transforms.arrays import rows_at
 from oddsaudit.transforms.caveats import rule_notes
 from oddsaudit.transforms.groups import Groups, group_questions
 from oddsaudit.transforms.hindsight import mark_prices_that_are_results
 from oddsaudit.transforms.ledger import Ledger, build_ledger
 from oddsaudit.transforms.matching import with_items
-from oddsaudit.transforms.overrides import apply_overrides, columns_named, labels_named, with_numbers
+from oddsaudit.transforms.overrides import apply_overrides, columns_named, with_numbers, with_one_spelling
 from oddsaudit.transforms.picks import Picks
 from oddsaudit.transforms.plan import Plan, make_plan
 from oddsaudit.transforms.prices import QuoteType
 from oddsaudit.transforms.questions import ID, QUOTES_TABLE, describe_questions, resolve_questions
-from oddsaudit.transforms.spelling import one_spelling
 from oddsaudit.warehouse.chunks import rows_of_type
 from oddsaudit.warehouse.numbering import number_afresh
 from oddsaudit.warehouse.workers import thread_pool
@@ -31,7 +31,7 @@ def ledger_of_forecasts(facts: Facts, study: Study, now: int) -> tuple[Ledger, G
     origin = {"source": pl.lit(0, pl.UInt16), "precedence": pl.lit(QUOTES_TABLE, pl.UInt8)}
     frames = (facts.quotes, filled_out(facts.questions, QUESTIONS), facts.resolutions)
     ids, (quotes, said, claims) = _numbered([frame.with_columns(**origin) for frame in frames], study)
-    said = said.with_columns(one_spelling(labels) for labels in said if labels.name in labels_named(study))
+    said = with_one_spelling(said, study)
     questions, doubts = describe_questions(ids, said, columns_named(study))
     questions, claims, overridden = apply_overrides(questions, claims, study)
     questions, _ = with_items(resolve_questions(questions, claims, now), None)
@@ -71,7 +71,7 @@ def _with_numbers(frames: list[pl.DataFrame], study: Study) -> tuple[pl.DataFram
 def _picks(plan: Plan) -> Picks:
     """Each row is a timeline of one quote, which is picked wherever it is in time."""
     timeline, horizon = np.nonzero(plan.index["time"].to_numpy()[:, None] <= plan.cutoffs_for(plan.index))
-    offers = plan.index.select("^(entry|time|last|bid|ask|volume|file|line)$")[timeline]
+    offers = rows_at(plan.index.select("^(entry|time|last|bid|ask|volume|file|line)$"), pl.Series(timeline))
     pick_id = plan.pick_ids(plan.index, timeline, horizon)
     has_quote = np.zeros(plan.pick_count, dtype=bool)
     has_quote[pick_id[rows_of_type(offers, "quote").to_numpy()]] = True

@@ -201,14 +201,16 @@ def render_report(
     sections["monitor"] = markup.blocks(watching.monitor_blocks(audit))
     sections["sources"] = markup.blocks(watching.health_blocks(audit))
     sections["method"] = markup.blocks(method.method_blocks(audit, manifest))
-    changes = find_changes() if find_changes else None  # asked for late, as another thread may still be at it
-    sections["changes"] = markup.blocks(change_blocks(audit, changes), ROOM) if changes else ""
     style, script = asset("chart.css") + asset("report.css"), asset("report.js")
     header, controls, footer = _header(audit, manifest, title), _controls(audit, list(views)), _footer(audit, manifest)
-    room = MOST_BYTES - sum(
-        len(html.encode()) for html in (*sections.values(), style, script, header, controls, footer)
+    room = (
+        MOST_BYTES
+        - ROOM * bool(find_changes)
+        - sum(len(html.encode()) for html in (*sections.values(), style, script, header, controls, footer))
     )
     sections["questions"] = questions_html(audit, list(views), paths.Quotes(manifest, add_quotes), room)
+    changes = find_changes() if find_changes else None  # asked for last, as another thread may still be at it
+    sections["changes"] = markup.blocks(change_blocks(audit, changes), ROOM) if changes else ""
 
     shown = {name: names for name, names in SECTIONS.items() if sections[name]}
     contents = "".join(f'<a href="#{name}">{short}</a>' for name, (short, _) in shown.items())

@@ -75,7 +75,7 @@ def _without_gaps(codes: Places, span: int, most_codes: int) -> tuple[Places, Pl
     return codes if len(examples) == span else (np.cumsum(is_used) - 1).take(codes), examples
 
 
-def least_by_group(values: NDArray[np.uint16], group: Integers, groups: int) -> NDArray[np.uint16]:
+def least_by_group(values: NDArray[np.uint16], group: NDArray[np.integer], groups: int) -> NDArray[np.uint16]:
     least = np.full(groups, 2**16 - 1, dtype=np.uint16)
     np.minimum.at(least, group, values)
     return least
@@ -83,8 +83,31 @@ def least_by_group(values: NDArray[np.uint16], group: Integers, groups: int) -> 
 
 def rows_at(frame: pl.DataFrame, places: pl.Series) -> pl.DataFrame:
     """`frame[places]`. Where that is every row in order, as it often is, nothing is copied."""
-    in_order = len(places) == len(frame) and not places.has_nulls() and (np.diff(places.to_numpy()) == 1).all()
-    return frame if in_order else frame[places]
+    return frame if len(places) == len(frame) and rises(places) else frame[places]
+
+
+def rows_or_blanks(frame: pl.DataFrame, places: NDArray[np.int32]) -> pl.DataFrame:
+    """`frame[places]`, with a blank row for each place of -1. Polars is several times slower with blank places."""
+    is_found = pl.Series(places >= 0)
+    if not is_found.any():
+        return frame.clear().select(
+            pl.repeat(None, len(places), dtype=kind).alias(name) for name, kind in frame.schema.items()
+        )
+    rows = rows_at(frame, pl.Series(np.maximum(places, 0).view(np.uint32)))
+    return rows if is_found.all() else rows.select(pl.when(is_found).then(pl.all()))
+
+
+def blank_columns(frame: pl.DataFrame) -> list[str]:
+    """Those that hold nothing. To take one out of its frame and ask it would give it memory of its own."""
+    return [name for name, (blanks,) in frame.null_count().to_dict().items() if blanks == len(frame)]
+
+
+def rises(numbers: pl.Series) -> bool:
+    """Whether each is greater than the one before."""
+    if numbers.has_nulls():
+        return False
+    values = numbers.to_numpy()
+    return bool((values[1:] > values[:-1]).all())
 
 
 def spans(start: Integers, stop: Integers) -> Integers:

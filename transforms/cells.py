@@ -147,8 +147,9 @@ def fingerprints(columns: pl.DataFrame) -> pl.Series:
 
 def outcomes(cells: pl.Series, own_words: Mapping[str, str] | None = None) -> pl.DataFrame:
     """`outcome` and `payout`. A word that is not listed is unread, never a NO."""
-    spelled = texts(cells)
-    distinct = spelled.unique().drop_nulls()
+    cells = cells if cells.dtype == pl.String else texts(cells)
+    typed = cells.unique().drop_nulls()
+    distinct = texts(typed)
     meant = _translated(distinct, own_words) if own_words else distinct
     paid = pl.lit(billionths(numbers(meant)))
     by_payout = pl.when(paid == CERTAIN).then(pl.lit("yes")).when(paid == 0).then(pl.lit("no"))
@@ -157,8 +158,8 @@ def outcomes(cells: pl.Series, own_words: Mapping[str, str] | None = None) -> pl
         by_payout.when(paid.is_not_null()).then(pl.lit("partial")),
     )
     payout = pl.when(outcome == "yes").then(CERTAIN).when(outcome == "no").then(0).otherwise(paid)
-    meanings = pl.select(spelled=distinct, outcome=outcome.cast(OUTCOME), payout=payout.cast(pl.Int32))
-    return pl.DataFrame({"spelled": spelled}).join(meanings, on="spelled", how="left", maintain_order="left")[:, 1:]
+    meanings = pl.select(outcome=outcome.cast(OUTCOME), payout=payout.cast(pl.Int32))
+    return meanings[cells.cast(pl.Enum(typed)).to_physical().cast(pl.UInt32)]
 
 
 def _translated(spelled: pl.Series, own_words: Mapping[str, str]) -> pl.Series:

@@ -10,6 +10,7 @@ from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.records import Note
 from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.units import PERIODS
+from oddsaudit.transforms.arrays import blank_columns
 from oddsaudit.transforms.cells import ID_SEPARATOR
 from oddsaudit.transforms.names import extra_name, plain
 from oddsaudit.transforms.overrides import column_called, with_numbers
@@ -83,7 +84,7 @@ def group_questions(questions: pl.DataFrame, study: Study) -> Groups:
         clusters = _days_for_events(questions.select("source", "has_event", event=event, date=date))
 
     bands = {_called(name, study, questions, "bands"): asked for name, asked in study.bands.items()}
-    present = [[name] for name in DEFAULT_SPLITS if questions[name].null_count() < len(questions)]
+    present = [[name] for name in DEFAULT_SPLITS if name not in blank_columns(questions)]
     asked = [*(present if study.splits is None else study.splits), *([name] for name in study.bands)]
     splits, segments = list[Split](), [pl.DataFrame(schema={"place": pl.Int32, "split": pl.String, "look": pl.UInt32})]
     for columns in dict.fromkeys(tuple(_called(name, study, questions, "splits") for name in one) for one in asked):

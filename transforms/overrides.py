@@ -10,6 +10,7 @@ from oddsaudit.schemas.sources import Parsing
 from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.units import QUESTION_TEXTS
 from oddsaudit.transforms import cells
+from oddsaudit.transforms.arrays import blank_columns
 from oddsaudit.transforms.names import RESERVED, extra_name, plain
 from oddsaudit.transforms.questions import ID
 from oddsaudit.transforms.spelling import as_numbers, folded, one_spelling
@@ -56,9 +57,10 @@ def matches(where: dict[str, list[str]]) -> pl.Expr:
     return pl.all_horizontal(holds(name, values) for name, values in where.items())
 
 
-def labels_named(study: Study) -> set[str]:
-    """The columns whose values name segments."""
-    return {"side", "category", "cycle", *(extra_name(name) for name in chain(*study.splits or []))}
+def with_one_spelling(rows: pl.DataFrame, study: Study) -> pl.DataFrame:
+    """Respell the columns whose values name segments."""
+    labels = {"side", "category", "cycle", *(extra_name(name) for name in chain(*study.splits or []))}
+    return rows.with_columns(one_spelling(rows[name]) for name in labels & {*rows.columns} - {*blank_columns(rows)})
 
 
 def with_numbers(questions: pl.DataFrame, study: Study) -> pl.DataFrame:
@@ -97,9 +99,7 @@ def apply_overrides(
                 else:
                     questions = _set(questions, rows, settings)
     if study.overrides:
-        questions = questions.with_columns(
-            map(one_spelling, questions.select(labels_named(study) & {*questions.columns}))
-        )
+        questions = with_one_spelling(questions, study)
     return _with_events(questions), resolutions, matched
 
 

@@ -5,6 +5,7 @@ import polars as pl
 from oddsaudit.schemas.checks import check, column_schema, validate
 from oddsaudit.schemas.stages import COMPACT_LEDGER
 from oddsaudit.schemas.study import Study
+from oddsaudit.transforms.arrays import blank_columns
 from oddsaudit.transforms.sides import adjust_sides
 from oddsaudit.transforms.statuses import SCORED, set_aside
 
@@ -31,4 +32,4 @@ def keep_complete_pairs(rows: pl.DataFrame, questions: pl.DataFrame, study: Stud
     rows = rows.lazy().with_columns(status).select(COMPACT_LEDGER.keys()).collect()
     rows = validate(PAIRS, adjust_sides(rows, questions, study))
     # A column made by a rule takes memory even where it holds nothing; a constant takes none.
-    return rows.with_columns(pl.lit(None, one.dtype).alias(one.name) for one in rows if one.null_count() == len(rows))
+    return rows.with_columns(pl.lit(None, rows.schema[name]).alias(name) for name in blank_columns(rows))

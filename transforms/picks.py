@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from oddsaudit.schemas.stages import QUOTES, filled_out
 from oddsaudit.schemas.units import NEVER, PRICES
+from oddsaudit.transforms.arrays import rows_or_blanks
 from oddsaudit.transforms.prices import QuoteType
 from oddsaudit.transforms.trades import with_sweep_prices
 
@@ -39,8 +40,7 @@ def latest_quotes(offers: pl.DataFrame, entries: int, quote_type: QuoteType) -> 
         settled = _break_ties(offers[winners[is_tied]], quote_type)
         row_of_entry[settled["entry"].to_numpy()] = len(offers) + np.arange(len(settled))
         offers = pl.concat([offers, settled], rechunk=True)
-    rows = pl.Series(row_of_entry)
-    return offers.select(*PICKED, "price_conflict")[rows.set(rows < 0, None).cast(pl.UInt32)]
+    return rows_or_blanks(offers.select(*PICKED, "price_conflict"), row_of_entry)
 
 
 def _break_ties(tied: pl.DataFrame, quote_type: QuoteType) -> pl.DataFrame:

@@ -62,11 +62,7 @@ def make_plan(study: Study, questions: pl.DataFrame, index: pl.DataFrame) -> Pla
     quoted[index[ID].to_numpy()] = True
     unquoted = questions.select("source").with_row_index(ID).filter(pl.Series(~quoted))
     listed = pl.concat([index.select(ID, "source", "forecaster"), unquoted], how="diagonal")
-    source_names = pl.Series([source.name for source in study.sources], dtype=pl.Categorical)
-    compared = [name for comparison in study.comparisons for name in comparison.forecasters]
-    named = one_spelling(listed["forecaster"], compared).fill_null(source_names.gather(listed["source"]))
-    forecasters = sorted(named.unique().to_list())
-    forecaster = named.cast(pl.Enum(forecasters)).to_physical().to_numpy().astype(np.int64)
+    forecasters, forecaster = _forecasters(listed, study)
 
     if study.fill_missing_side:
         listed, forecaster = _with_other_sides(listed, forecaster, len(index), questions)
@@ -78,17 +74,22 @@ def make_plan(study: Study, questions: pl.DataFrame, index: pl.DataFrame) -> Pla
             "source": least_by_group(listed["source"].to_numpy(), entry, len(member)),
         }
     )
-    label = (
-        index["label"]
-        .cast(pl.Enum([horizon.label for horizon in horizons]), strict=False)
-        .to_physical()
-        .cast(pl.Int16)
-        .fill_null(-1)
-    )
-    index = index.with_columns(
-        entry=entry[: len(index)].astype(np.uint32), horizon=pl.when(pl.col("label").is_not_null()).then(label)
-    )
+    index = index.with_columns(entry=entry[: len(index)].astype(np.uint32), horizon=pl.lit(None, pl.Int16))
+    if index["label"].count():
+        label = index["label"].cast(pl.Enum([horizon.label for horizon in horizons]), strict=False).to_physical()
+        index = index.with_columns(
+            horizon=pl.when(pl.col("label").is_not_null()).then(label.cast(pl.Int16).fill_null(-1))
+        )
     return Plan(questions, horizons, grid, forecasters, entries, index)
+
+
+def _forecasters(listed: pl.DataFrame, study: Study) -> tuple[list[str], Integers]:
+    """The names in order, and each row's place among them. A row that names none goes by its source."""
+    kind, examples = numbered(listed["source"], listed["forecaster"].to_physical())
+    compared = [name for comparison in study.comparisons for name in comparison.forecasters]
+    sources = pl.Series([source.name for source in study.sources]).gather(listed["source"].gather(examples))
+    named = one_spelling(listed["forecaster"].gather(examples).cast(pl.String), compared).fill_null(sources)
+    return named.unique().sort().to_list(), (named.rank("dense").cast(pl.Int64) - 1).to_numpy().take(kind)
 
 
 def _with_other_sides(
@@ -105,6 +106,8 @@ def _with_other_sides(
 
 
 def unused_labels(plan: Plan) -> list[Note]:
+    if not plan.index.select(pl.col("horizon").count()).item():
+        return []
     labels = sorted(plan.index.select("label", "horizon").filter(horizon=-1)["label"].unique())
     text = f"Rows with these horizon labels are not used, as the study lists no such horizon: {', '.join(labels[:10])}."
     return [Note(topic="unused", text=text)] if labels else []

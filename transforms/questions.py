@@ -11,7 +11,7 @@ from oddsaudit.schemas.records import Note
 from oddsaudit.schemas.stages import QUESTIONS
 from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.units import QUESTION_TEXTS
-from oddsaudit.transforms.arrays import rows_at
+from oddsaudit.transforms.arrays import blank_columns, rises, rows_or_blanks
 
 ID = "question_id"
 # Whose word on a question counts first.
@@ -25,12 +25,15 @@ def describe_questions(
     """One row for each row of `ids`. `needed` names the extra columns that the study cannot do without."""
     count, notes, needed = len(ids), [], set(needed)
     extras = sorted(name for name in facts.columns if name not in BOOKKEEPING)
-    columns = {}
+    columns, blank = dict[str, pl.Series | pl.Expr](), blank_columns(facts)
     for name in (*QUESTION_TEXTS, "opened", *extras):
+        if name in blank:
+            # As a constant, a blank column takes no memory.
+            columns |= {name: pl.lit(None, facts.schema[name])} if name not in extras or name in needed else {}
+            continue
         values, disputed = _settle(facts, name, count)
         if disputed.is_empty():
-            if name not in extras or name in needed or values.null_count() < count:
-                columns[name] = values
+            columns[name] = values
             continue
         # Only the least and the greatest rival are the same however the rows fell into files.
         rivals = disputed.filter(pl.col(ID) == disputed[ID][0])[name]
@@ -77,15 +80,15 @@ def resolve_questions(questions: pl.DataFrame, resolutions: pl.DataFrame, as_of:
 
 
 def _left_join(questions: pl.DataFrame, more: pl.DataFrame) -> pl.DataFrame:
-    place = pl.repeat(None, len(questions), dtype=pl.UInt32, eager=True)
-    place = place.scatter(more[ID], pl.int_range(len(more), dtype=pl.UInt32, eager=True))
-    return questions.hstack(rows_at(more.drop(ID), place))
+    place = np.full(len(questions), -1, np.int32)
+    place[more[ID].to_numpy()] = np.arange(len(more), dtype=np.int32)
+    return questions.hstack(rows_or_blanks(more.drop(ID), place))
 
 
 def _split_repeats(frame: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Rows that stand alone for their question, which need no more thought, and the rest."""
     numbers = frame[ID].to_numpy()
-    if (counts := np.bincount(numbers)).max(initial=0) <= 1:
+    if rises(frame[ID]) or (counts := np.bincount(numbers)).max() <= 1:
         return frame, frame.clear()
     repeated = pl.Series(counts[numbers] > 1)
     return frame.filter(~repeated), frame.filter(repeated)
@@ -93,8 +96,6 @@ def _split_repeats(frame: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
 
 def _settle(facts: pl.DataFrame, name: str, count: int) -> tuple[pl.Series, pl.DataFrame]:
     """Each question's value, from whoever counts first and spoke last; and the rival values where that is a tie."""
-    if facts[name].null_count() == len(facts):
-        return facts[name].clear(count), pl.DataFrame()
     alone, repeated = _split_repeats(facts.select(ID, "precedence", "seen_at", name).drop_nulls(name))
     rivals = (
         repeated.filter(pl.col("precedence") == pl.col("precedence").min().over(ID))

@@ -7,6 +7,7 @@ from oddsaudit.schemas.columns import ADJUSTMENT, STATUS
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.units import CERTAIN
+from oddsaudit.transforms.arrays import least_by_group
 from oddsaudit.transforms.margins import without_margin
 from oddsaudit.transforms.questions import ID
 from oddsaudit.transforms.statuses import PRICED
@@ -18,23 +19,26 @@ ONE_WINNER_SHARE, EVENTS_TO_JUDGE_BY = 0.95, 5
 
 def event_numbers(questions: pl.DataFrame) -> pl.Series:
     """Each question's event, numbered by its first question."""
-    return questions.select(pl.int_range(pl.len(), dtype=pl.UInt32).alias(ID), *EVENT).select(
-        pl.col(ID).min().over(EVENT)
-    )[ID]
+    keys = EVENT if questions["namespace"].n_unique() > 1 else ["event"]  # one key hashes twice as fast as two
+    numbered = questions.lazy().select(keys).with_row_index(ID)
+    return numbered.select(pl.col(ID).min().over(keys)).collect(engine="streaming")[ID]
 
 
 def _events(questions: pl.DataFrame, event: pl.Series) -> pl.DataFrame:
-    return (
-        questions.select("source", "payout", "outcome", event=event)
-        .group_by("event")
-        .agg(
-            pl.col("source").min(),
-            answers=pl.len(),
-            winners=(pl.col("outcome") == "yes").sum(),
-            resolved=pl.col("outcome").is_in(["yes", "no"]).all(),
+    """Those of more than one question."""
+    number, outcome = event.to_numpy(), questions["outcome"]
+    answers, winners, unresolved = (
+        np.bincount(own, minlength=len(number))
+        for own in (
+            number,
+            number[(outcome == "yes").to_numpy()],
+            number[((outcome != "yes") & (outcome != "no")).to_numpy()],
         )
-        .filter(pl.col("answers") > 1)
     )
+    source, kept = least_by_group(questions["source"].to_numpy(), number, len(number)), np.flatnonzero(answers > 1)
+    columns = {"source": source, "answers": answers, "winners": winners, "resolved": unresolved == 0}
+    events = pl.DataFrame({"event": kept} | {name: values[kept] for name, values in columns.items()})
+    return events.cast({pl.Int64: pl.UInt32})
 
 
 def answers_covered(questions: pl.DataFrame, event: pl.Series, study: Study) -> pl.DataFrame:

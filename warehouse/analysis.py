@@ -13,6 +13,7 @@ from oddsaudit.schemas.fingerprint import report_fingerprint
 from oddsaudit.schemas.records import Counts, Note, Provenance
 from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.tables import TABLES
+from oddsaudit.transforms.arrays import blank_columns
 from oddsaudit.transforms.finishing import finish_table
 from oddsaudit.transforms.groups import Groups
 from oddsaudit.transforms.ledger import Ledger
@@ -84,13 +85,17 @@ class Analysis:
         ]
         digest = xxhash.xxh3_128(json.dumps(described, sort_keys=True).encode())
         questions = self.ledger.questions
-        columns = [
-            *question_table(questions, self.study),
-            *questions.select("item", "flipped"),
-            *self.groups.of_question,
-        ]
+        frames = (
+            question_table(questions, self.study),
+            questions.select("item", "flipped"),
+            self.groups.of_question,
+            self.ledger.rows.drop("file", "line"),
+        )
+        digest.update(json.dumps([frame.columns for frame in frames]).encode())
         with thread_pool() as pool:
-            for hashed in pool.map(_hash_of, [*columns, *self.ledger.rows.drop("file", "line")]):
+            for hashed in pool.map(
+                _hash_of, [column for frame in frames for column in frame.drop(blank_columns(frame))]
+            ):
                 digest.update(hashed)
         return digest.hexdigest()[:16]
 
@@ -113,7 +118,7 @@ def _hash_of(column: pl.Series) -> bytes:
     """Of its name and its values, however they lie in memory."""
     blanks, lengths, values = (xxhash.xxh3_128(f"{column.name} {len(column)}".encode()) for _ in range(3))
     column = column.to_physical()  # the study's own text names an Enum's namespaces
-    for start in range(0, len(column) if column.null_count() < len(column) else 0, HASHED_ROWS):
+    for start in range(0, len(column), HASHED_ROWS):
         piece = column.slice(start, HASHED_ROWS)
         if column.has_nulls():
             blanks.update(piece.is_null().cast(pl.UInt8).to_numpy().data)

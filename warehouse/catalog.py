@@ -17,7 +17,7 @@ from oddsaudit.schemas.records import Counts, Note, Provenance
 from oddsaudit.schemas.stages import QUESTIONS, REJECTS, RESOLUTIONS, empty
 from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.units import PRICES
-from oddsaudit.transforms.overrides import apply_overrides, columns_named, labels_named
+from oddsaudit.transforms.overrides import apply_overrides, columns_named, with_one_spelling
 from oddsaudit.transforms.questions import (
     ID,
     QUESTIONS_TABLE,
@@ -26,7 +26,6 @@ from oddsaudit.transforms.questions import (
     refuse_two_titles,
     resolve_questions,
 )
-from oddsaudit.transforms.spelling import one_spelling
 from oddsaudit.transforms.withholding import IS_SIGHTING, WITHHELD, Withheld
 from oddsaudit.warehouse.chunks import INDEX, whole_index
 from oddsaudit.warehouse.ingest import Bundle
@@ -215,9 +214,7 @@ def open_lake(
     catalog, parts = load_catalog(workspace, study, bundles), [bundle.key for bundle in bundles]
     if earlier and _describe_alike(earlier.catalog, catalog):
         return replace(earlier, provenance=provenance, parts=parts, catalog=catalog)
-    facts = catalog.facts.with_columns(
-        one_spelling(labels) for labels in catalog.facts if labels.name in labels_named(study)
-    )
+    facts = with_one_spelling(catalog.facts, study)
     refuse_two_titles(catalog.ids, facts, study)
     questions, doubts = describe_questions(catalog.ids, facts, columns_named(study))
     questions, resolutions, overridden = apply_overrides(questions, catalog.resolutions, study)

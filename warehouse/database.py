@@ -1,6 +1,6 @@
 """Writing and reading a version's results.duckdb."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,6 +10,7 @@ import polars as pl
 from oddsaudit.schemas.errors import AuditError, nearest
 from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.tables import TABLES
+from oddsaudit.transforms.arrays import blank_columns
 from oddsaudit.transforms.ledger import Ledger
 from oddsaudit.warehouse.connections import connect, create_table, fetch, literal, quoted
 from oddsaudit.warehouse.ledger_view import comments, ledger_frame, write_ledger
@@ -37,23 +38,36 @@ def creating(path: Path, ledger_rows: int) -> Iterator[duckdb.DuckDBPyConnection
         ) from None
 
 
-def store_ledger(connection: duckdb.DuckDBPyConnection, ledger: Ledger, study: Study, files: list[str]) -> None:
+def store_ledger_and_schema(
+    connection: duckdb.DuckDBPyConnection, ledger: Ledger, study: Study, files: list[str]
+) -> None:
     """DuckDB keeps what it has written in memory for as long as its limit allows, so that is set to what it needs."""
-    texts = ledger.questions.select(pl.selectors.string().str.len_bytes().cast(pl.Int64))
-    widest = max(piece.sum().sum_horizontal().item() for piece in texts.iter_slices(ROW_GROUP))
-    connection.execute(f"SET memory_limit = '{THREADS * (25 + 2 * ledger.questions.width + 2 * widest // 10**6)}MB'")
+    held = ledger.questions.drop(blank_columns(ledger.questions))
+    widest = max(piece.estimated_size("mb") for piece in held.iter_slices(ROW_GROUP))
+    connection.execute(f"SET memory_limit = '{THREADS * int(25 + 2 * (held.width + widest))}MB'")
     write_ledger(connection, ledger, study, files)
     connection.execute("RESET memory_limit")
+    create_tables(connection)
 
 
-def write_tables(connection: duckdb.DuckDBPyConnection, tables: Mapping[str, pl.DataFrame]) -> None:
+def create_tables(connection: duckdb.DuckDBPyConnection, names: Iterable[str] = TABLES) -> None:
+    """Empty, with their comments and the analysts' macros."""
     from oddsaudit.warehouse.statistics.macros import analyst_macros
 
     connection.execute("BEGIN")
+    for name, table in ((name, TABLES[name]) for name in names):
+        create_table(connection, name, table.empty())
+        connection.execute(comments("TABLE", name, table.grain, table, list(table.columns)))
+    connection.execute(f"{analyst_macros()} COMMIT")
+
+
+def fill_tables(connection: duckdb.DuckDBPyConnection, tables: Mapping[str, pl.DataFrame]) -> None:
+    connection.execute("BEGIN")
     for name, frame in tables.items():
-        create_table(connection, name, frame)
-        connection.execute(comments("TABLE", name, TABLES[name].grain, TABLES[name], frame.columns))
-    connection.execute(analyst_macros())
+        if len(frame):
+            connection.register("frame", frame.to_arrow())
+            connection.execute(f"INSERT INTO {name} BY NAME FROM frame")
+    connection.unregister("frame")
     connection.execute("COMMIT")
 
 

@@ -18,7 +18,7 @@ from oddsaudit.schemas.records import Changes, Manifest, Publication
 from oddsaudit.schemas.tables import HEADLINE
 from oddsaudit.warehouse.analysis import Analysis
 from oddsaudit.warehouse.changes import compare_versions
-from oddsaudit.warehouse.database import creating, reading, store_ledger, write_tables
+from oddsaudit.warehouse.database import creating, fill_tables, reading, store_ledger_and_schema
 from oddsaudit.warehouse.raw import sha256_of
 from oddsaudit.warehouse.statistics.tables import Teller
 from oddsaudit.warehouse.versions import DATABASE, MANIFEST, REPORT, Versions
@@ -69,7 +69,9 @@ def draft_version(published: Versions, analysis: Analysis, study_text: str, fold
     pa.default_memory_pool().release_unused()  # Arrow has done its share of the run, and would keep what it took
     with creating(folder / DATABASE, len(analysis.ledger.rows)) as connection, thread_pool() as pool:
         # Each leaves a core idle at times, so they run side by side.
-        ledger_written = pool.submit(store_ledger, connection, analysis.ledger, analysis.study, analysis.files)
+        ledger_written = pool.submit(
+            store_ledger_and_schema, connection, analysis.ledger, analysis.study, analysis.files
+        )
         tables = analysis.tables(tell)
         ledger_written.result()
 
@@ -87,7 +89,7 @@ def draft_version(published: Versions, analysis: Analysis, study_text: str, fold
         tables["history"] = published.history(publication)
         tables["sources"] = sources_table(manifest.health)
         tables["manifest"] = pl.DataFrame({"key": keys.keys(), "value": values})
-        write_tables(connection, tables)
+        fill_tables(connection, tables)
     rows = {"ledger": len(analysis.ledger.rows)} | {name: len(table) for name, table in tables.items()}
     return Draft(folder, manifest, headline, rows)
 

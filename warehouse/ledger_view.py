@@ -7,6 +7,7 @@ from oddsaudit.schemas.checks import validate
 from oddsaudit.schemas.published import PUBLISHED_LEDGER
 from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.tables import LEDGER, OTHER_COLUMN, PAIRS_GRAIN, QUESTION_TABLE, Table
+from oddsaudit.transforms.arrays import blank_columns
 from oddsaudit.transforms.ledger import Ledger
 from oddsaudit.transforms.publishing import question_digests, question_table, stored_tables
 from oddsaudit.transforms.questions import ID
@@ -60,8 +61,9 @@ def _create(connection: duckdb.DuckDBPyConnection, questions: pl.DataFrame, stor
 
 def _create_compactly(connection: duckdb.DuckDBPyConnection, view: str, table: str, frame: pl.DataFrame) -> None:
     """DuckDB takes as long to store a blank as a value, and longer for a word, so a view stands in for both."""
-    blank = [name for name, (blanks,) in frame.null_count().to_dict().items() if blanks == len(frame) > 0]
-    create_table(connection, table, frame.drop(blank).with_columns(pl.selectors.enum().to_physical()))
+    blank = blank_columns(frame) if len(frame) else []
+    coded = (frame[name].to_physical() for name, dtype in frame.schema.items() if isinstance(dtype, pl.Enum))
+    create_table(connection, table, frame.with_columns(coded).drop(blank))
     types = connection.from_arrow(frame.clear().to_arrow()).types
 
     def shown(name: str, dtype: pl.DataType, kind: object) -> str:

@@ -9,6 +9,7 @@ from typing import cast
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 import xxhash
 
 from oddsaudit.schemas.fingerprint import parser_fingerprint
@@ -19,7 +20,7 @@ from oddsaudit.transforms.plan import Plan
 from oddsaudit.transforms.prices import QuoteType
 from oddsaudit.warehouse.catalog import Catalog, Chunk
 from oddsaudit.warehouse.overlaps import repeated_volume
-from oddsaudit.warehouse.searching import first_quotes, lookups_in, search_chunk, superseded_times
+from oddsaudit.warehouse.searching import PLACE, first_quotes, lookups_in, search_chunk, superseded_times
 from oddsaudit.warehouse.workers import Workers, thread_pool
 from oddsaudit.warehouse.workspace import SEAL_BYTES, Workspace
 
@@ -34,12 +35,12 @@ class Search:
     lookups: Path
     answers: Path
 
-    def answered(self, about: str, horizon: int) -> pl.DataFrame:
+    def answered(self, about: str, horizon: int) -> pa.RecordBatch:
         """The rows of one type of quote, or the volumes, that the chunk has for its timelines at a horizon."""
         batch = [*self.quote_types, "volume"].index(about) * self.horizons + horizon
         with pa.memory_map(str(self.answers)) as file:
             stream = pa.ipc.open_file(file.read_buffer(file.size() - SEAL_BYTES))
-            return cast(pl.DataFrame, pl.from_arrow(stream.get_batch(batch)))
+            return stream.get_batch(batch)
 
 
 def run_search(workspace: Workspace, search: Search) -> None:
@@ -118,17 +119,17 @@ def look_up_quotes(
     for unused in set(cache.glob("*")) - {search.answers for search in searches}:
         unused.unlink()
 
-    entries = [plan.index["entry"][search.chunk.index_rows] for search in searches]
+    entries = [plan.index["entry"][search.chunk.index_rows].to_numpy() for search in searches]
 
     def offers(horizon: int, about: str) -> pl.DataFrame:
-        found = [
-            pl.DataFrame(schema={"entry": pl.UInt32, "volume": pl.Int64} if about == "volume" else {"entry": pl.UInt32})
-        ]
+        columns = {"entry": pl.UInt32, "volume": pl.Int64} if about == "volume" else {"entry": pl.UInt32}
+        found = [pl.DataFrame(schema=columns).to_arrow()]
         for search, entry in zip(searches, entries, strict=True):
             if len(rows := search.answered(about, horizon)):
-                own = [entry.gather(rows["timeline"]), rows["file"] + search.chunk.first_input]
-                found.append(rows.drop("timeline", "horizon", "file").hstack(own))
-        return pl.concat(found, how="diagonal")
+                own = {name: rows[name] for name in rows.schema.names if name not in PLACE}
+                own["file"] = pc.add(rows["file"], pa.scalar(search.chunk.first_input, pa.uint32()))
+                found.append(pa.table(own | {"entry": entry.take(rows["timeline"].to_numpy())}))
+        return cast(pl.DataFrame, pl.from_arrow(pa.concat_tables(found, promote_options="default")))
 
     volume = None
     if any(chunk.part.summary.has_volume for chunk in catalog.chunks):

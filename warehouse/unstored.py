@@ -14,7 +14,7 @@ from oddsaudit.transforms.publishing import horizon_table, question_table
 from oddsaudit.transforms.questions import ID
 from oddsaudit.transforms.statuses import SCORED
 from oddsaudit.warehouse.analysis import Analysis
-from oddsaudit.warehouse.database import write_tables
+from oddsaudit.warehouse.database import create_tables, fill_tables
 from oddsaudit.warehouse.ledger_view import published_rows, write_ledger
 from oddsaudit.warehouse.statistics.tables import Teller, compute_tables
 
@@ -67,7 +67,8 @@ class UnstoredTables(Mapping[str, pl.DataFrame]):
         self.frames |= self._computed(TABLES, WEIGHTINGS)
         connection.execute("ATTACH ':memory:' AS results; USE results")
         write_ledger(connection, self.analysis.ledger, self.analysis.study, self.analysis.files)
-        write_tables(connection, self.frames)
+        create_tables(connection, self.frames)
+        fill_tables(connection, self.frames)
 
     def _computed(self, names: Collection[str], weightings: Sequence[str]) -> dict[str, pl.DataFrame]:
         """Those that are not yet at hand."""

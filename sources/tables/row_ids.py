@@ -14,9 +14,11 @@ def row_ids(
     reader: RoleReader, stated: pl.Series | None, said: dict[str, pl.Series], forecaster: pl.Series | None
 ) -> pl.Series:
     """The stated id where one question can hold all of its rows; else that id and the row's number."""
-    number = (pl.int_range(len(reader.rows), eager=True) + 1).cast(pl.String)
+    count = len(reader.rows)
     if stated is None:
-        return number
+        # With leading zeros, so that their order as text is that of the rows
+        return (pl.int_range(count, eager=True) + 1 + 10 ** len(str(count))).cast(pl.String).str.slice(1)
+    number = (pl.int_range(count, eager=True) + 1).cast(pl.String)
     rows = pl.DataFrame({**said, "question": stated}).with_columns(
         forecaster=pl.lit("") if forecaster is None else forecaster
     )

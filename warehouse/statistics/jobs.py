@@ -50,10 +50,10 @@ class Jobs:
                 continue
             pairs = Shared(partial(self.sampler.priced, series))
             if self.series["scored"][series.start : series.stop].sum():
+                yield partial(self.corrections, series)  # first, as it takes longest
                 for some in batches(passes, [sum(sizes[series.start : series.stop])] * len(passes)):
                     sample = Shared(partial(self.sample, pairs, some))
-                    yield from (partial(job, sample) for job in (self.means_and_fits, self.bins))
-                yield partial(self.corrections, series)
+                    yield from (partial(job, sample) for job in (self.means, self.bins, self.fits))
             yield partial(self.descriptions, series, pairs)
         if self.wants("average_brier"):
             yield from (partial(self.averages, typed) for typed in self.study.horizons if ".." in typed)
@@ -62,11 +62,13 @@ class Jobs:
     def sample(self, pairs: Shared[pl.DataFrame], passes: list[Pass]) -> Sample:
         return self.sampler.sample(pairs(), "series", passes, self.labels)
 
-    def means_and_fits(self, shared: Shared[Sample]) -> Pieces:
-        sample, parted = shared(), self.sampler.parted
+    def means(self, shared: Shared[Sample]) -> Pieces:
+        return self.sampler.parted("bias", bias_figures(sample)) if (sample := shared()).pairs["y"].count() else {}
+
+    def fits(self, shared: Shared[Sample]) -> Pieces:
+        sample, parted, pieces = shared(), self.sampler.parted, Pieces()
         if not sample.pairs["y"].count():
             return {}
-        pieces = parted("bias", bias_figures(sample))
         if self.wants("decomposition", "reliability_curve"):
             tally = Tally.of(sample)
             curve = Isotonic.fit(tally)
@@ -107,11 +109,16 @@ class Jobs:
         """The tables that have no verdict."""
         rows, pieces = self.ledger.of_series(series[0], series[-1]), {}
         if self.wants("quote_quality"):
-            quotes = rows.select(
-                "series",
-                age_hours=divided(pl.col("cutoff") - pl.col("quoted_at"), HOUR),
-                spread=divided(pl.col("ask") - pl.col("bid"), CERTAIN),
-            ).filter(rows.select(SCORED & pl.col("source").is_not_null()).to_series())
+            quotes = (
+                rows.lazy()
+                .filter(SCORED, pl.col("source").is_not_null())
+                .select(
+                    "series",
+                    age_hours=divided(pl.col("cutoff") - pl.col("quoted_at"), HOUR),
+                    spread=divided(pl.col("ask") - pl.col("bid"), CERTAIN),
+                )
+                .collect(engine="in-memory")
+            )
             pieces["quote_quality"] = calculate(sql("quote_quality"), quotes=quotes)
         if self.wants("bias_across_cycles") and self.has_cycles:
             cycles = pairs().hstack(self.ledger.questions.select("cycle", "side")[pairs()[ID]])

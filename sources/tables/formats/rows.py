@@ -140,7 +140,7 @@ def refuse_second_header(
     """
     number = r"^[^\p{L}]*\d[^\p{L}]*$"
     numeric = [name for name in names if frame[name].head(20).str.contains(number).any()]
-    if not numeric:
+    if not numeric or frame[numeric[-1]].cast(pl.Float64, strict=False).is_finite().fill_null(False).all():
         return
     is_number = pl.col(numeric[-1]).str.contains(number)
     is_break = pl.sum_horizontal(pl.col(names).str.strip_chars() != "") <= 1
