@@ -95,6 +95,7 @@ def _without_implied_times(rows: pl.DataFrame, counts_back: pl.Series, scheduled
     return rows.with_columns(
         (pl.when(kept).then(name) if kept.any() else pl.lit(None, pl.Int64)).alias(name)
         for name, kept in is_kept.items()
+        if not kept.all()
     )
 
 

@@ -9,7 +9,7 @@ from oddsaudit.warehouse.workspace import Workspace
 
 
 def write_cached_frame(workspace: Workspace, path: Path, frame: pl.DataFrame) -> None:
-    workspace.write_cached(path, frame.write_ipc(None).getvalue())
+    workspace.write_cached(path, frame.write_ipc(None).getbuffer())
 
 
 def read_cached_frame(workspace: Workspace, path: Path) -> pl.DataFrame:

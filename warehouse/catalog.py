@@ -167,9 +167,9 @@ def load_catalog(workspace: Workspace, study: Study, bundles: Sequence[Bundle]) 
         [
             _File(bundle, part, name, withheld[bundle.source], study.shares_namespace(study.sources[bundle.source]))
             for bundle, part in parts
-            if part.has(name)
+            for name in part.files(table)
         ]
-        for name in ("questions", "resolutions")
+        for table in ("questions", "resolutions")
     )
     with thread_pool() as pool:
         reading = [pool.submit(file.rows) for file in (*chunk_files, *fact_files, *resolution_files)]
@@ -187,7 +187,7 @@ def load_catalog(workspace: Workspace, study: Study, bundles: Sequence[Bundle]) 
     no_index = pl.DataFrame(schema=INDEX | NUMBERED).drop("question").cast({pl.String: pl.Categorical})
     index = pl.concat([no_index, *indexes], how="diagonal")
     rejects = _stacked(
-        REJECTS, [_File(bundle, part, "rejects").rows() for bundle, part in parts if part.has("rejects")]
+        REJECTS, [_File(bundle, part, "rejects").rows() for bundle, part in parts if part.files("rejects")]
     )
     counts = {source.name: Counts() for source in study.sources}
     for bundle, part in parts:
@@ -201,9 +201,10 @@ def load_catalog(workspace: Workspace, study: Study, bundles: Sequence[Bundle]) 
 
 def _counts(bundle: Bundle, part: Part, withheld: Withheld) -> Counts:
     """A venue's rows on a withheld question count as dropped."""
-    if bundle.precedence != VENUE or not withheld.questions or not part.has("questions"):
+    if bundle.precedence != VENUE or not withheld.questions:
         return part.summary.counts
-    rows = len(part.read("questions").filter(IS_SIGHTING, pl.col("question").is_in(withheld.questions)))
+    is_withheld = IS_SIGHTING & pl.col("question").is_in(withheld.questions)
+    rows = sum(len(part.read(name).filter(is_withheld)) for name in part.files("questions"))
     return part.summary.counts + Counts(stored=-rows, dropped=rows)
 
 

@@ -1,12 +1,14 @@
 """DuckDB connections that download nothing and do not depend on the machine's zone or locale."""
 
 import re
+from collections.abc import Iterable
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
 import duckdb
 import polars as pl
+import pyarrow as pa
 
 SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
@@ -46,8 +48,9 @@ def fetch(connection: duckdb.DuckDBPyConnection, query: str, *parameters: object
     return frame
 
 
-def create_table(connection: duckdb.DuckDBPyConnection, name: str, frame: pl.DataFrame) -> None:
-    connection.register("frame", frame.to_arrow(compat_level=pl.CompatLevel.newest()))
+def create_table(connection: duckdb.DuckDBPyConnection, name: str, columns: Iterable[pl.Series]) -> None:
+    # Column by column, as polars would copy a whole frame to cut all of its columns at the same rows.
+    connection.register("frame", pa.table({column.name: pa.chunked_array(column) for column in columns}))
     connection.execute(f"CREATE TABLE {name} AS FROM frame")
     connection.unregister("frame")
 

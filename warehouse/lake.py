@@ -19,17 +19,19 @@ from oddsaudit.schemas.errors import AuditError, CheckError
 from oddsaudit.schemas.lake import LAKE
 from oddsaudit.schemas.records import Counts, Record
 from oddsaudit.schemas.stages import Facts
-from oddsaudit.schemas.units import PRICES
+from oddsaudit.schemas.units import PRICES, QUESTION_TEXTS
+from oddsaudit.transforms.arrays import blank_columns
 from oddsaudit.transforms.cells import has_repeats
 from oddsaudit.transforms.price_steps import in_steps
 from oddsaudit.warehouse.chunks import sort_chunk
-from oddsaudit.warehouse.workers import THREADS, Result, one_ahead, thread_pool
+from oddsaudit.warehouse.workers import THREADS, Result, one_ahead
 from oddsaudit.warehouse.workspace import Workspace, move_into_place
 
 Arguments = ParamSpec("Arguments")
 # Each thread sorts or searches one chunk at a time, which is what bounds memory. No result depends on its size.
 CHUNK_ROWS = 6_000_000 // max(THREADS, 2)
 NEARLY_UNIQUE = ("question", "event", "squared_gaps")
+FACT_ROWS = 900_000  # past these, a part's questions or resolutions go on in another file
 SUMMARY = "part.json"
 STORED_TIMELINE = "series"  # as workspace format 1 has it, which also calls the chunks `runs`
 
@@ -86,8 +88,9 @@ class Part:
             return None
         return cls(folder, summary) if summary == summary.sealed() else None
 
-    def has(self, name: str) -> bool:
-        return name in self.summary.checksums
+    def files(self, table: str) -> list[str]:
+        """The names of those that hold its questions, resolutions or rejects."""
+        return [name for name in self.summary.checksums if name.partition("-")[0] == table]
 
     def path(self, name: str) -> Path:
         return self.folder / f"{name}.parquet"
@@ -138,8 +141,10 @@ class _Writer:
         self.roles |= facts.roles
         for name, frames in self.small.items():
             frames += [frame] if len(frame := getattr(facts, name)) else []
-            if len(frames) > 8 and name != "rejects":
+            if name != "rejects" and (len(frames) > 8 or sum(map(len, frames)) > FACT_ROWS):
                 frames[:] = [_distinct(frames)]
+                if len(frames[0]) > FACT_ROWS // 2:
+                    self._write_facts(name)
         for quotes in facts.quotes.iter_slices(CHUNK_ROWS):
             if sum(map(len, self.quotes)) + len(quotes) > CHUNK_ROWS:
                 self._write_chunk()
@@ -148,9 +153,9 @@ class _Writer:
     def finish(self) -> Summary:
         if self.quotes:
             self._write_chunk()
-        names = [name for name, frames in self.small.items() if frames]
-        with thread_pool() as pool:
-            self.checksums |= zip(names, pool.map(self._write_small, names), strict=True)
+        for name, frames in self.small.items():
+            if frames:
+                self._write_facts(name)
         if not self.counts.reconcile():
             raise CheckError("the lake", f"the rows do not add up ({self.counts})")
         return Summary(
@@ -171,19 +176,22 @@ class _Writer:
         self.has_volume |= "volume" in rows.columns
         validate(LAKE["quotes"], rows)
         rows, self.price_steps[f"quotes-{self.chunks}"] = in_steps(rows.rename({"timeline": STORED_TIMELINE}), PRICES)
-        for name, frame in {f"quotes-{self.chunks}": rows, f"index-{self.chunks}": index}.items():
-            self.checksums[name] = self._write(name, frame)
+        self._write(f"quotes-{self.chunks}", rows)
+        self._write(f"index-{self.chunks}", index)
         self.chunks += 1
 
-    def _write_small(self, name: str) -> str:
-        frame = pl.concat(self.small[name]) if name == "rejects" else _distinct(self.small[name])
-        return self._write(name, validate(LAKE[name], frame))
+    def _write_facts(self, table: str) -> None:
+        frames, earlier = self.small[table], sum(name.startswith(table) for name in self.checksums)
+        frame = validate(LAKE[table], pl.concat(frames) if table == "rejects" else _distinct(frames))
+        frames.clear()
+        # A blank text would take as much memory to read back as a short one.
+        unsaid = {*QUESTION_TEXTS, "scheduled_zone"}.intersection(blank_columns(frame))
+        self._write(f"{table}-{earlier}" if earlier else table, frame.drop(unsaid))
 
-    def _write(self, name: str, frame: pl.DataFrame) -> str:
-        """Returns the file's checksum."""
+    def _write(self, name: str, frame: pl.DataFrame) -> None:
         _write_parquet(path := self.folder / f"{name}.parquet", frame)
         with pa.memory_map(str(path)) as file:
-            return xxhash.xxh3_64_hexdigest(file.read_buffer())
+            self.checksums[name] = xxhash.xxh3_64_hexdigest(file.read_buffer())
 
 
 def _write_parquet(path: Path, frame: pl.DataFrame) -> None:

@@ -40,8 +40,8 @@ def add_lake_views(
     for bundle in bundles:
         part, source = cast(Part, Part.find(workspace, bundle.key)), study.sources[bundle.source]
         namespace = pl.lit(source.question_namespace)
-        if part.has("resolutions"):
-            found = part.read("resolutions").filter(wanted)
+        for name in part.files("resolutions"):
+            found = part.read(name).filter(wanted)
             found = withheld[bundle.source].applied(found, bundle.precedence, study.shares_namespace(source))
             claims.append(found.with_columns(pl.col("file") + bundle.first_input, namespace=namespace))
         for chunk in range(part.summary.chunks):

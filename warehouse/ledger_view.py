@@ -62,8 +62,8 @@ def _create(connection: duckdb.DuckDBPyConnection, questions: pl.DataFrame, stor
 def _create_compactly(connection: duckdb.DuckDBPyConnection, view: str, table: str, frame: pl.DataFrame) -> None:
     """DuckDB takes as long to store a blank as a value, and longer for a word, so a view stands in for both."""
     blank = blank_columns(frame) if len(frame) else []
-    coded = (frame[name].to_physical() for name, dtype in frame.schema.items() if isinstance(dtype, pl.Enum))
-    create_table(connection, table, frame.with_columns(coded).drop(blank))
+    kept = [frame[name] for name in frame.columns if name not in blank]  # `drop` would copy the others
+    create_table(connection, table, [one.to_physical() if isinstance(one.dtype, pl.Enum) else one for one in kept])
     types = connection.from_arrow(frame.clear().to_arrow()).types
 
     def shown(name: str, dtype: pl.DataType, kind: object) -> str:

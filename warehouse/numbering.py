@@ -1,6 +1,6 @@
 """Numbering a study's questions in name order, and keeping the numbers of the lake's files that have not changed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from oddsaudit.warehouse.cached_frames import read_cached_frame, write_cached_fr
 from oddsaudit.warehouse.workspace import Workspace
 
 Numbers = NDArray[np.uint32]
+IDS_AT_ONCE = 3_000_000
 
 
 @dataclass(frozen=True)
@@ -31,10 +32,22 @@ def number_questions(workspace: Workspace, cache: Path, columns: Sequence[IdColu
     wanted = {column.key: column for column in columns}
     if wanted.keys() != numbers.keys():
         numbers = {key: own for key, own in numbers.items() if key in wanted}
-        new = {key: column.read() for key, column in wanted.items() if key not in numbers}
-        names, numbers = _without_unnamed(*_with_new_columns(names, numbers, new))
+        for new in _few_at_a_time([column for key, column in wanted.items() if key not in numbers]):
+            names, numbers = _with_new_columns(names, numbers, new)
+        names, numbers = _without_unnamed(names, numbers)
         _remember(workspace, cache, names, numbers)
     return names, [numbers[column.key] for column in columns]
+
+
+def _few_at_a_time(columns: Sequence[IdColumn]) -> Iterator[dict[str, pl.Series]]:
+    """Last first: those of the questions themselves come last, and leave the others nothing new."""
+    read, rows = {}, 0
+    for column in reversed(columns):
+        read[column.key] = ids = column.read()
+        if (rows := rows + len(ids)) > IDS_AT_ONCE:
+            yield read
+            read, rows = {}, 0
+    yield read
 
 
 def number_afresh(columns: Sequence[pl.Series]) -> tuple[pl.Series, list[Numbers]]:

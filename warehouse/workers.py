@@ -18,9 +18,9 @@ THREADS = min(os.cpu_count() or 1, 4)
 
 
 @contextmanager
-def thread_pool() -> Iterator[ThreadPoolExecutor]:
+def thread_pool(threads: int = THREADS) -> Iterator[ThreadPoolExecutor]:
     """Threads suffice, as polars, Arrow and DuckDB release the interpreter. After a failure no further job starts."""
-    pool = ThreadPoolExecutor(THREADS)
+    pool = ThreadPoolExecutor(threads)
     try:
         yield pool
     finally:

@@ -12,7 +12,8 @@ from oddsaudit.sources.venues.fields import first_problem, number, price, quote_
 from oddsaudit.transforms.cells import fingerprints
 
 # The dump cuts off fractions of a cent and of a contract, and stores a missing price as 0.
-YES, NO, COUNT = (number(pl.col(name)) for name in ("yes_price", "no_price", "count"))
+NUMBERS = ("yes_price", "no_price", "count")
+YES, NO, COUNT = map(pl.col, NUMBERS)
 IS_TRUNCATED = (YES + NO == 99).fill_null(False)
 HAS_NO_PRICE = (YES == 0) & ~IS_TRUNCATED
 CUT_TRADES = {
@@ -38,21 +39,30 @@ class KalshiDump(Dump):
         return (_trades(rows, markets) for rows in batches)
 
     def remarks(self, files: Sequence[DumpFile], markets: Markets) -> list[str]:
+        batches = map(_with_numbers, batches_of(files, self.TRADES[0], ("trade_id", "ticker", *NUMBERS)))
+        odd = (rows.filter(pl.any_horizontal(CUT_TRADES.values())) for rows in batches)
         found = [
-            rows.filter(pl.any_horizontal(CUT_TRADES.values()), markets.has(rows["ticker"])).select(
+            rows.filter(markets.has(rows["ticker"])).select(
                 pl.struct("ticker", "trade_id").hash().alias("trade"), **CUT_TRADES
             )
-            for rows in batches_of(files, self.TRADES[0], ("trade_id", "ticker", "count", "yes_price", "no_price"))
+            for rows in odd
         ]
         counts = pl.concat(found).unique("trade").drop("trade").sum().row(0, named=True) if found else {}
         cut = "; ".join(f"{count:,} {fault}" for fault, count in counts.items() if count)
         return [f"of the dump's trades, {cut}."] if cut else []
 
 
+def _with_numbers(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.with_columns(number(pl.col(NUMBERS)))
+
+
 def _trades(rows: pl.DataFrame, markets: Markets) -> Facts:
-    last = price(pl.when(IS_TRUNCATED).then(YES + 0.5).otherwise(YES), 100)
-    volume = volume_of(pl.when(COUNT == 0).then(0.5).otherwise(COUNT))
-    rows, is_chosen = rows.with_columns(is_chosen=markets.has(rows["ticker"])), pl.col("is_chosen")
+    rows = _with_numbers(rows).with_columns(
+        last=price(pl.when(IS_TRUNCATED).then(YES + 0.5).otherwise(YES), 100),
+        volume=volume_of(pl.when(COUNT == 0).then(0.5).otherwise(COUNT)),
+        is_chosen=markets.has(rows["ticker"]),
+    )
+    last, volume, is_chosen = map(pl.col, ("last", "volume", "is_chosen"))
     problems = {
         "created_time is not a time": pl.col("created_time").is_null(),
         "yes_price is not a price in cents": last.is_null(),
@@ -62,7 +72,6 @@ def _trades(rows: pl.DataFrame, markets: Markets) -> Facts:
         question="ticker",
         time="created_time",
         last=pl.when(~HAS_NO_PRICE).then(last),
-        volume=volume,
         trade_id=pl.when(pl.col("trade_id").is_not_null()).then(fingerprints(rows.select("trade_id"))),
         problem=pl.when(is_chosen).then(first_problem(problems)),
     )

@@ -17,7 +17,8 @@ def row_ids(
     count = len(reader.rows)
     if stated is None:
         # With leading zeros, so that their order as text is that of the rows
-        return (pl.int_range(count, eager=True) + 1 + 10 ** len(str(count))).cast(pl.String).str.slice(1)
+        first: int = 10 ** len(str(count)) + 1
+        return pl.int_range(first, first + count, eager=True).cast(pl.String).str.slice(1)
     number = (pl.int_range(count, eager=True) + 1).cast(pl.String)
     rows = pl.DataFrame({**said, "question": stated}).with_columns(
         forecaster=pl.lit("") if forecaster is None else forecaster

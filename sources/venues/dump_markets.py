@@ -39,6 +39,19 @@ def in_pieces(batches: Iterable[Piece], rows: int, market_filter: MarketFilter, 
         yield Piece(chosen, own, read if place == 0 else 0)
 
 
+def save_pieces(pieces: Iterable[Piece], folder: Path) -> None:
+    for place, piece in enumerate(pieces):
+        piece.chosen.write_ipc(folder / f"chosen-{place:06}-{piece.read}", compression="lz4")
+        piece.aliases.write_ipc(folder / f"aliases-{place:06}", compression="lz4")
+
+
+def saved_pieces(folder: Path) -> Iterator[Piece]:
+    for path in sorted(folder.glob("chosen-*")):
+        _, place, read = path.name.split("-")
+        chosen, aliases = (pl.read_ipc(file.read_bytes()) for file in (path, folder / f"aliases-{place}"))
+        yield Piece(chosen, aliases, int(read))
+
+
 @dataclass(frozen=True)
 class Markets:
     """What a dump's trades and notes need to know of the chosen markets."""

@@ -27,7 +27,7 @@ from oddsaudit.sources.kind import Access
 from oddsaudit.sources.registry import kind_named
 from oddsaudit.sources.tables.formats.files import naming
 from oddsaudit.sources.tables.reading import is_too_bad
-from oddsaudit.sources.venues.dump_markets import Markets, Piece, in_pieces
+from oddsaudit.sources.venues.dump_markets import Markets, Piece, in_pieces, save_pieces, saved_pieces
 from oddsaudit.sources.venues.fields import iso_time
 from oddsaudit.sources.venues.listings import (
     MarketFilter,
@@ -115,14 +115,31 @@ def _pieces(dump: Dump, source: Source, files: Sequence[DumpFile], scratch: Path
     return in_pieces(map(narrowed, batches_of(files, dump.MARKETS)), size, market_filter, scratch)
 
 
+def _key(source: Source, tables: Sequence[Input]) -> str:
+    described = [parser_fingerprint(), Group(source, tables).origins(), [one.receipt.sha256 for one in tables]]
+    return _hashed(json.dumps(described))
+
+
+def _shared_pieces(dump: Dump, source: Source, workspace: Workspace, tables: Sequence[Input]) -> Iterator[Piece]:
+    """The notes and the lake both need them, so they last as long as the run."""
+    folder = workspace.scratch / f"markets-{_key(source, tables)}"
+    if not folder.exists():
+        with workspace.draft() as scratch, workspace.draft() as draft:
+            save_pieces(_pieces(dump, source, _opened(dump, source, workspace, tables), scratch), draft)
+            try:
+                draft.rename(folder)
+            except OSError:
+                if not folder.exists():  # else another worker was first
+                    raise
+    return saved_pieces(folder)
+
+
 def _markets(dump: Dump, source: Source, workspace: Workspace, tables: Sequence[Input]) -> Markets:
     def read() -> Markets:
-        with workspace.draft() as scratch:
-            return Markets.of(_pieces(dump, source, _opened(dump, source, workspace, tables), scratch))
+        return Markets.of(_shared_pieces(dump, source, workspace, tables))
 
-    described = [parser_fingerprint(), Group(source, tables).origins(), [one.receipt.sha256 for one in tables]]
     cache = workspace.cache / "dumps" / f"markets-{_hashed(source.name)}"
-    return Markets.kept(workspace, cache, _hashed(json.dumps(described)), read)
+    return Markets.kept(workspace, cache, _key(source, tables), read)
 
 
 def _hashed(text: str) -> str:
@@ -183,7 +200,8 @@ def _facts(dump: Dump, group: Group, workspace: Workspace, scratch: Path) -> Ite
     files = _opened(dump, source, workspace, inputs)
     tables = _opened(dump, source, workspace, context) if context else files
     if not context:
-        yield from (listing_facts(one.chosen, one.read, source) for one in _pieces(dump, source, files, scratch))
+        pieces = _shared_pieces(dump, source, workspace, inputs)
+        yield from (listing_facts(one.chosen, one.read, source) for one in pieces)
     elif stray := [file.name for file in files if file.layout not in dump.TRADES]:
         raise AuditError(f"{stray[0]}: it is named as trades, but holds markets or blocks. Rename it.")
     counts = Counts()

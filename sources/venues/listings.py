@@ -43,6 +43,7 @@ SAID: dict[str, Any] = {
     "problem": pl.String,  # why the row cannot be read
 }
 SIGHTINGS = pl.Schema(SAID | {"seen_at": pl.Int64, "last_seen": pl.Int64, "file": pl.UInt32, "line": pl.UInt32})
+SETTLED = ("outcome", "payout", "resolved_at")
 IS_QUESTION = pl.col("question").is_not_null() & pl.col("skipped").is_null() & pl.col("problem").is_null()
 
 
@@ -65,11 +66,11 @@ def joined(values: pl.Expr) -> pl.Expr:
 
 def changes(sightings: pl.DataFrame) -> pl.DataFrame:
     """Oldest first, without the sightings that only repeat the one before."""
-    ordered = sightings.with_columns(pl.col("last_seen").max().over("market")).sort(
-        "market", "question", "seen_at", "file", "line"
-    )
+    is_alone = sightings["market"].is_unique()  # as most are in a dump
+    ordered = sightings.filter(~is_alone).with_columns(pl.col("last_seen").max().over("market"))
+    ordered = ordered.sort("market", "question", "seen_at", "file", "line")
     differs = pl.any_horizontal(pl.col(name).ne_missing(pl.col(name).shift()) for name in SAID)
-    return ordered.filter(differs).sort("seen_at", "file", "line", "question")
+    return pl.concat([sightings.filter(is_alone), ordered.filter(differs)]).sort("seen_at", "file", "line", "question")
 
 
 @dataclass(frozen=True)
@@ -177,13 +178,11 @@ def listing_facts(chosen: pl.DataFrame, read: int, keys: Parsing) -> Facts:
         questions = pl.concat([questions.drop("scheduled"), schedules], how="diagonal")
 
     # `pending` is news only after an outcome. An outcome counts from when it was first seen.
-    claim = pl.struct("outcome", "payout", "resolved_at")
-    resolutions = (
-        rows.drop_nulls("outcome")
-        .filter((pl.col("outcome") != "pending").cum_max().over("question"))
-        .filter(claim.ne_missing(claim.shift()).over("question"))
-        .select(RESOLUTIONS.keys())
-    )
+    claims = rows.select(RESOLUTIONS.keys()).drop_nulls("outcome").with_row_index("place")
+    is_decided, is_alone = pl.col("outcome") != "pending", claims["question"].is_unique()
+    differs = pl.any_horizontal(pl.col(name).ne_missing(pl.col(name).shift()) for name in ("question", *SETTLED))
+    later = claims.filter(~is_alone).filter(is_decided.cum_max().over("question")).sort("question", "place")
+    resolutions = pl.concat([claims.filter(is_alone, is_decided), later.filter(differs)]).sort("place").drop("place")
     rejects = rejects_of(chosen)
     counts = Counts(read=read, stored=len(rows), rejected=len(rejects), dropped=read - len(rows) - len(rejects))
     return Facts(questions=questions, resolutions=resolutions, rejects=rejects, counts=counts)

@@ -117,7 +117,7 @@ def _errors(
     )
     determinant = rest00 * rest11 - rest01**2
     shifts = (rest11 * score[0] - rest01 * score[1], rest00 * score[1] - rest01 * score[0])
-    has_interval = (events >= 3) & (total(1.0 * ~(determinant > 1e-9 * rest00 * rest11)) == 0)
+    has_interval = (events >= 3) & (total(np.where(determinant > 1e-9 * rest00 * rest11, 0.0, 1.0)) == 0)
 
     found = {"n": by_cell(units.pairs_in_pool), "events": events, "effective_events": effective}
     for name, shift, floor in zip(COEFFICIENTS, shifts, sandwich, strict=True):

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 
+import numpy as np
 import polars as pl
 
 from oddsaudit.schemas.errors import CheckError
@@ -17,10 +18,10 @@ from oddsaudit.warehouse.statistics.corrections import with_correction_verdicts
 from oddsaudit.warehouse.statistics.jobs import Jobs
 from oddsaudit.warehouse.statistics.means import DIFFERENCE, IS_OVERROUND, RETURN, with_bias_verdicts
 from oddsaudit.warehouse.statistics.monitor import with_alarms
-from oddsaudit.warehouse.statistics.sampling import Pieces, Sampler
+from oddsaudit.warehouse.statistics.sampling import JOB_ROWS, Pieces, Sampler
 from oddsaudit.warehouse.statistics.slopes import SLOPE
 from oddsaudit.warehouse.statistics.verdicts import with_verdict
-from oddsaudit.warehouse.workers import thread_pool
+from oddsaudit.warehouse.workers import THREADS, thread_pool
 
 # The rows that are read together. Nobody looks to a control for a finding, so the controls stand apart.
 FAMILY = ["horizon", "price_rule", "weighting", "is_control"]
@@ -65,7 +66,9 @@ def judged_figures(
     """The tables that have rows, in no set order, with the working columns that the findings read."""
     counts = status_counts(ledger)
     sampler, pieces = Sampler(ledger, groups, study, counts), defaultdict(list)
-    with thread_pool() as pool:
+    # A job holds a whole series, so where those are long, no more than two run at once.
+    is_long = np.diff(ledger.starts).max(initial=0) > JOB_ROWS
+    with thread_pool(min(THREADS, 2) if is_long else THREADS) as pool:
         for result in pool.map(lambda job: job(), Jobs(sampler, weightings, wanted)):
             for name, frame in result.items():
                 if len(frame):
