@@ -63,7 +63,7 @@ class FileArchiver:
         files = [raw.File(path, source, name if has_variable(name) else str(path)) for path, name in names.items()]
         receipts = {file: self.known.receipt(file) for file in files}
         unread = [file for file, receipt in receipts.items() if receipt is None]
-        reads = self.workers.map("Archiving files", raw.archive_file, self.workspace, unread)
+        reads = self.workers.map("Archiving files", raw.archive_file, self.workspace, unread, threads=6)
         raw.file_receipts(self.workspace, [read.receipt for read in reads])
         self.known.remember(reads)
         receipts |= {file: read.receipt for file, read in zip(unread, reads, strict=True)}

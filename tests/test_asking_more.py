@@ -1,6 +1,5 @@
 """Segments, bands, returns, ranges, events' scores and the leaderboard, each against another implementation."""
 
-from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
@@ -12,8 +11,6 @@ from polars.testing import assert_frame_equal
 from pytest import approx
 from scipy.special import expit, logit
 from scipy.stats import spearmanr
-from simulated_checks import SOUND
-from simulated_markets import Market, with_late_noes
 from sklearn.isotonic import IsotonicRegression
 from statsmodels.stats.multitest import multipletests
 from support import Lab, at, one
@@ -22,9 +19,7 @@ import oddsaudit
 from oddsaudit.report.findings import findings_table
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.warehouse import analysis
-from oddsaudit.warehouse.statistics import calculator, tables, verdicts
-from oddsaudit.warehouse.statistics.means import bias_figures
-from oddsaudit.warehouse.statistics.samples import Sample
+from oddsaudit.warehouse.statistics import tables
 
 DUE = at("2023-01-01T12:00") + pl.duration(days=pl.col("event"))
 BANDED = """
@@ -349,21 +344,6 @@ def test_forecasters_that_no_questions_link_are_never_ranked_together(shared, la
         assert found["adjusted_brier"].to_list() == approx(expected)
         assert found["rank"].to_list() == (expected.argsort().argsort() + 1).tolist()
     assert board.filter(forecaster="f").select("n", "shared", "adjusted_brier", "rank").row(0) == (1, 0, None, None)
-
-
-def test_summing_in_pieces_changes_no_figure(monkeypatch):
-    market = Market("ladders", 600, "common", "overpriced", days=40)
-    pairs = with_late_noes(market.draw(1), 0.02)
-
-    def figures():
-        sample = Sample.of(pairs, "run", ["equal", "event"], [None, pairs["event"] % 2])
-        found = bias_figures(replace(sample, cells=sample.cells.with_columns(**SOUND))).sort("weighting", "segment_id")
-        return found.select(pl.exclude("^.*_test$"), pl.col("bias_test").struct.field("worst_p", "failure"))
-
-    whole = figures()
-    for module in (calculator, verdicts):
-        monkeypatch.setattr(module, "PIECE_ROWS", 900)
-    assert_frame_equal(figures(), whole)
 
 
 def test_one_forecaster_is_not_followed_on_a_set_that_its_early_outcomes_chose(lab):

@@ -104,6 +104,6 @@ def test_the_published_ledger_and_its_key_are_checked(lab):
 
 
 def test_the_lake_and_the_tables_are_checked():
-    fails(LAKE["quotes"], pl.DataFrame({"timeline": 0, "time": [2, 1]}), "a timeline is in time order")
+    fails(LAKE["chunks"], pl.DataFrame({"timeline": 0, "time": [2, 1]}), "a timeline is in time order")
     counts = {"forecaster": "a", "horizon": "1d", "price_rule": "best", "status": "scored", "rows": [1]}
     fails(schema_of("status_counts"), pl.DataFrame(counts), "every label is a known word")

@@ -72,7 +72,6 @@ def stored_tables(ledger: Ledger, rows: pl.DataFrame, study: Study, files: list[
     for piece in rows.iter_slices(PIECE_ROWS):
         state, examples = numbered(*(piece[name].to_physical() for name in STATE))
         own, step = in_steps(piece.drop(STATE), PRICES)
-        own = own.with_columns(own[name].cast(pl.Int16, wrap_numerical=True) for name in PRICES if step > 1)
         own = _without_implied_times(own, series["counts_back"].gather(piece["series"]), ledger.questions["scheduled"])
         state = (state + sum(map(len, states))).astype(np.int32)
         # As in `questions`: a join on one type is quicker.

@@ -53,7 +53,8 @@ class Chunk:
 
     def read(self) -> pl.DataFrame:
         rows = self.part.read(self.name)
-        return rows.with_columns(one * self.part.price_step(self.name) for one in rows if one.name in PRICES)
+        step = self.part.price_step(self.name)
+        return rows.with_columns(one.cast(pl.Int32) * step for one in rows if one.name in PRICES)
 
 
 @dataclass(frozen=True)

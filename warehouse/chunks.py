@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from oddsaudit.schemas.units import ALWAYS, HOUR, NEVER
-from oddsaudit.transforms.arrays import stable_order
+from oddsaudit.transforms.arrays import rises, stable_order
 from oddsaudit.transforms.trades import is_repeat
 
 TYPES = ("quote", "trade", "book")
@@ -32,20 +32,21 @@ def sort_chunk(quotes: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     `squared_gaps` sums the squares of the hours between its quotes.
     """
     keys = [name for name in TIMELINE_KEYS if name in quotes.columns]
-    codes = [(quotes[name].to_physical() + 1).fill_null(0).to_numpy() for name in keys]
-    quotes = quotes.with_columns(quotes["time"].rechunk())
+    columns = {name: quotes[name] for name in quotes.columns}
+    columns |= {name: columns[name].rechunk() for name in (*keys, "time")}
     # Rows that were saved as they came need no sorting by time.
-    by_time = None if quotes["time"].is_sorted() else np.argsort(quotes["time"].to_numpy(), kind="stable")
-    order = stable_order(*codes, within=by_time)
+    by_time = None if columns["time"].is_sorted() else np.argsort(columns["time"].to_numpy(), kind="stable")
+    order = stable_order(*(_codes(columns[name]).to_numpy() for name in keys), within=by_time)
     starts_timeline = np.zeros(len(order), dtype=bool)
     starts_timeline[0] = True
-    while codes:
-        ordered = codes.pop().take(order)
+    for name in keys:
+        ordered = _in_order(_codes(columns[name]), order).to_numpy()
         starts_timeline[1:] |= ordered[1:] != ordered[:-1]
 
-    ids = quotes.select(keys)[order[starts_timeline]].cast(pl.String)
-    rows = pl.DataFrame([_in_order(column, order) for column in quotes.drop(keys)])
-    del order, ordered, by_time
+    firsts_of_timelines = order[np.flatnonzero(starts_timeline)]
+    ids = pl.DataFrame([columns.pop(name).gather(firsts_of_timelines).cast(pl.String) for name in keys])
+    rows = pl.DataFrame([_in_order(column, order) for column in columns.values()])
+    del columns, order, ordered, by_time
     repeats = _repeats(rows, starts_timeline)
     if len(repeats):
         keep = np.ones(len(rows), dtype=bool)
@@ -64,9 +65,17 @@ def sort_chunk(quotes: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     return rows.with_columns(timeline=np.repeat(np.arange(len(start), dtype=np.int32), stop - start)), index
 
 
+def _codes(ids: pl.Series) -> pl.Series:
+    return (ids.to_physical() + 1).fill_null(0) if ids.has_nulls() else ids.to_physical()
+
+
 def _in_order(column: pl.Series, order: NDArray[np.uint32]) -> pl.Series:
-    if not column.has_nulls() and column[0] == column[-1] and column.min() == column.max():  # as `file` often is
-        return column
+    if not column.has_nulls():
+        first, last = column[0], column[-1]
+        if first == last and column.min() == column.max():  # as `file` often is
+            return column
+        if last - first == len(column) - 1 and rises(column):  # as `line` often does
+            return pl.Series(column.name, order).cast(column.dtype) + first
     return pl.Series(column.name, pc.take(column.rechunk().to_arrow(), order, boundscheck=False))
 
 
@@ -110,9 +119,9 @@ def _pace(time: NDArray[np.int64], start: NDArray[np.intp], is_quote: pl.Series)
 def _repeats(rows: pl.DataFrame, starts_timeline: NDArray[np.bool_]) -> NDArray[np.int64]:
     """The places of rows that only repeat another of the same timeline and instant."""
     time = rows["time"].to_numpy()
-    continues = np.append(False, (time[1:] == time[:-1]) & ~starts_timeline[1:])
-    if not continues.any():
+    if not (is_tied := time[1:] == time[:-1]).any():
         return np.empty(0, np.int64)
+    continues = np.append(False, is_tied & ~starts_timeline[1:])
     tied = np.flatnonzero(continues | np.roll(continues, -1))
     repeats = is_repeat(rows[tied].with_columns(instant=np.cumsum(~continues[tied])), "instant")
     return np.compress(repeats.to_numpy(), tied)

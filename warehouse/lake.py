@@ -170,12 +170,12 @@ class _Writer:
     def _write_chunk(self) -> None:
         quotes, self.quotes = pl.concat(self.quotes, how="diagonal"), []
         read = len(quotes)
+        quotes, self.price_steps[f"quotes-{self.chunks}"] = in_steps(validate(LAKE["quotes"], quotes), PRICES)
         rows, index = sort_chunk(quotes)
         del quotes
         self.counts += Counts(stored=len(rows), duplicates=read - len(rows))
         self.has_volume |= "volume" in rows.columns
-        validate(LAKE["quotes"], rows)
-        rows, self.price_steps[f"quotes-{self.chunks}"] = in_steps(rows.rename({"timeline": STORED_TIMELINE}), PRICES)
+        rows = validate(LAKE["chunks"], rows).rename({"timeline": STORED_TIMELINE})
         self._write(f"quotes-{self.chunks}", rows)
         self._write(f"index-{self.chunks}", index)
         self.chunks += 1

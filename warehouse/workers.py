@@ -47,10 +47,15 @@ class Workers:
         return self._progress(items, title, total) if self._progress and total != 0 else items
 
     def map(
-        self, title: str, work: Callable[[Workspace, Job], Result], workspace: Workspace, jobs: Sequence[Job]
+        self,
+        title: str,
+        work: Callable[[Workspace, Job], Result],
+        workspace: Workspace,
+        jobs: Sequence[Job],
+        threads: int = THREADS,
     ) -> list[Result]:
-        """Do each job on this machine."""
-        with thread_pool() as pool:
+        """Do each job on this machine. Jobs that mostly wait for the disk may have more threads."""
+        with thread_pool(threads) as pool:
             return list(self.track(pool.map(partial(work, workspace), jobs), title, len(jobs)))
 
     def spread(

@@ -77,9 +77,9 @@ def keep_unread_pending(
 
 def resolutions(described: pl.DataFrame) -> pl.DataFrame:
     """Each distinct claim about an outcome. In a table, a blank or `unresolved` claims nothing."""
-    frame = described.select("question", "file", "line", *(name for name in SETTLED if name in described.columns))
-    if frame.width == 3:
+    if not (settled := [name for name in SETTLED if name in described.columns]):
         return empty(RESOLUTIONS)
+    frame = described.select("question", "file", "line", *settled)
     frame = filled_out(frame.cast({"question": pl.String}), RESOLUTIONS).with_columns(
         pl.col("outcome").fill_null("pending")
     )

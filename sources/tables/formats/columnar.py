@@ -1,6 +1,7 @@
 """Parquet and Feather, whose columns have types of their own."""
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import cast
 
@@ -23,7 +24,9 @@ def read_parquet(path: Path, keys: Parsing, expected: set[str]) -> Iterator[Rows
     file = pq.ParquetFile(path, read_dictionary=coded, pre_buffer=False, page_checksum_verification=True)
     # A batch that spans two row groups must merge their dictionaries.
     size = max(min(BATCH_ROWS, file.metadata.row_group(0).num_rows), 10_000) if file.num_row_groups else 0
-    return arrow_rows(file.iter_batches(size, use_threads=False) if file.metadata.num_rows else [], schema)
+    batches = file.iter_batches(size, use_threads=False) if file.metadata.num_rows else iter(())
+    together = iter(lambda: list(islice(batches, BATCH_ROWS // max(size, 1))), [])
+    return arrow_rows(map(pa.Table.from_batches, together), schema)
 
 
 def _dictionary_columns(path: Path) -> list[str]:
