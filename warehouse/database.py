@@ -22,13 +22,13 @@ SUMMARY_TABLES = ("findings", "bias", "status_counts", "rejects", "notes")
 
 @contextmanager
 def creating(path: Path, ledger_rows: int) -> Iterator[duckdb.DuckDBPyConnection]:
-    block = 16384 if ledger_rows < 500_000 else 262144
+    # Small blocks keep a small study's file small. The unused compressions would cost much time and save little.
+    block, unused = (16384, "fsst,alprd") if ledger_rows < 500_000 else (262144, "fsst,alprd,rle")
     try:
         with connect(threads=THREADS) as connection:
-            # DuckDB 1.1 opens this format. Small blocks keep a small study's file small.
+            # DuckDB 1.1 opens this format.
             connection.execute(f"ATTACH {literal(str(path))} AS results (STORAGE_VERSION 'v1.0.0', BLOCK_SIZE {block})")
-            # These compressions cost much time and save little here.
-            connection.execute("USE results; SET disabled_compression_methods = 'fsst,alprd,rle'")
+            connection.execute(f"USE results; SET disabled_compression_methods = '{unused}'")
             connection.execute(f"SET temp_directory = {literal(f'{path}.tmp')}")
             yield connection
             connection.execute("CHECKPOINT results")
