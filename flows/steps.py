@@ -124,8 +124,10 @@ class Steps:
         """Read each price, set voids aside and keep the complete pairs."""
         study, questions = self.study, selection.plan.questions
         wanted, narrowed = in_scope(questions, lake.provenance.scope)
-        groups = group_questions(questions, study)
-        ledger = build_ledger(study, selection.plan, selection.picks, lake.provenance.now, one_ahead)
+        with thread_pool() as pool:
+            grouping = pool.submit(group_questions, questions, study)
+            ledger = build_ledger(study, selection.plan, selection.picks, lake.provenance.now, one_ahead)
+            groups = grouping.result()
         ledger, too_good = mark_prices_that_are_results(ledger.of_questions(wanted), study)
         ledger = replace(ledger, questions=with_numbers(questions, study))
         notes = [
@@ -150,9 +152,14 @@ class Steps:
             bundles = bundles_of(analysis.study, analysis.provenance.inputs)
             add_lake_views(connection, self.workspace, analysis.study, bundles, questions)
 
-        with reading(draft.folder / DATABASE) as connection, thread_pool() as pool:
-            changes = pool.submit(changes_since_latest, self.published, draft).result if analysis.moves_latest else None
+        database, changes, copied = draft.folder / DATABASE, None, None
+        with reading(database) as connection, thread_pool(2) as pool:
+            if analysis.moves_latest:
+                changes = pool.submit(changes_since_latest, self.published, draft).result
+                copied = pool.submit(self.published.copy_ahead, analysis.version, database)
             page = render_report(connection, analysis.study, draft.manifest, changes, add_quotes)
+            if copied:
+                copied.result()
         size = (draft.folder / REPORT).write_bytes(page.encode())
         self.say(f"Wrote a report of {size:,} bytes.")
 

@@ -1,7 +1,7 @@
 """DuckDB connections that download nothing and do not depend on the machine's zone or locale."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -48,10 +48,19 @@ def fetch(connection: duckdb.DuckDBPyConnection, query: str, *parameters: object
     return frame
 
 
-def create_table(connection: duckdb.DuckDBPyConnection, name: str, columns: Iterable[pl.Series]) -> None:
+def create_table(
+    connection: duckdb.DuckDBPyConnection, name: str, columns: Iterable[pl.Series], uncompressed: Container[str] = ()
+) -> None:
     # Column by column, as polars would copy a whole frame to cut all of its columns at the same rows.
-    connection.register("frame", pa.table({column.name: pa.chunked_array(column) for column in columns}))
-    connection.execute(f"CREATE TABLE {name} AS FROM frame")
+    connection.register("frame", table := pa.table({column.name: pa.chunked_array(column) for column in columns}))
+    if uncompressed:
+        declared = (
+            f"{quoted(column)} {kind}" + " USING COMPRESSION uncompressed" * (column in uncompressed)
+            for column, kind in zip(table.column_names, connection.sql("FROM frame").types, strict=True)
+        )
+        connection.execute(f"CREATE TABLE {name} ({', '.join(declared)}); INSERT INTO {name} FROM frame")
+    else:
+        connection.execute(f"CREATE TABLE {name} AS FROM frame")
     connection.unregister("frame")
 
 

@@ -57,5 +57,7 @@ def ingest_bundle(workspace: Workspace, bundle: Bundle) -> None:
 def fill_lake(workspace: Workspace, bundles: Sequence[Bundle], workers: Workers) -> int:
     """Returns how many parts it lacked."""
     missing = {bundle.key: bundle for bundle in bundles if Part.find(workspace, bundle.key) is None}
-    workers.spread("ingest: parse", ingest_bundle, workspace, list(missing.values()))
+    # Large ones first, so that none is left running alone at the end. The others keep the study's order.
+    jobs = sorted(missing.values(), key=lambda bundle: -(sum(one.receipt.size for one in bundle.inputs) >> 23))
+    workers.spread("ingest: parse", ingest_bundle, workspace, jobs)
     return len(missing)

@@ -162,7 +162,16 @@ class Versions:
     def _copy(self, source: Path, target: Path) -> None:
         filecmp.clear_cache()
         if not (target.exists() and filecmp.cmp(source, target, shallow=False)):
-            with self.workspace.replacing(target) as copy:
-                shutil.copyfile(source, copy)
-                # An analyst's uncommitted changes to the old file must not be replayed onto the new one.
-                target.with_name(f"{target.name}.wal").unlink(missing_ok=True)
+            if not (copy := self._spare(source.parent.name, source.name)).exists():
+                self.copy_ahead(source.parent.name, source)
+            # An analyst's uncommitted changes to the old file must not be replayed onto the new one.
+            target.with_name(f"{target.name}.wal").unlink(missing_ok=True)
+            move_into_place(copy, target)
+
+    def copy_ahead(self, version: str, source: Path) -> None:
+        """Make the copy that `latest` will need. Most of that is waiting for the disk, which other work can fill."""
+        with self.workspace.replacing(self._spare(version, source.name)) as copy:
+            shutil.copyfile(source, copy)
+
+    def _spare(self, version: str, name: str) -> Path:
+        return self.workspace.scratch / f"{self.study}-{version}-{name}"

@@ -9,12 +9,14 @@ import polars as pl
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.records import Counts
 from oddsaudit.schemas.stages import Facts
+from oddsaudit.sources.grouping import LARGE_FILE
 from oddsaudit.sources.tables.formats.files import read_rows
 from oddsaudit.sources.tables.formats.rows import BATCH_ROWS, Rows
 from oddsaudit.sources.tables.mapping import FILE, Shape
 from oddsaudit.sources.tables.outcome_columns import refuse_unknown_words, settle_winners
 from oddsaudit.sources.tables.parsing import parse_table
 from oddsaudit.sources.tables.query import run_query, words_of
+from oddsaudit.warehouse.workers import one_ahead
 
 # Past these, the fault is in the mapping and not in the rows.
 BAD_SHARE, BAD_ROWS, MOST_BAD_ROWS = 0.05, 10, 1_000_000
@@ -23,7 +25,9 @@ BAD_SHARE, BAD_ROWS, MOST_BAD_ROWS = 0.05, 10, 1_000_000
 def table_rows(path: Path, name: str, shape: Shape, scratch: Path) -> Iterator[Rows]:
     keys = shape.keys
     rows = read_rows(path, name, keys, shape.named_columns() | words_of(keys.sql or ""), scratch)
-    return run_query(rows, name, keys, scratch) if keys.sql else rows
+    if keys.sql:
+        return run_query(rows, name, keys, scratch)
+    return one_ahead(rows) if path.stat().st_size >= LARGE_FILE else rows
 
 
 def table_facts(paths: Sequence[Path], names: Sequence[str], shape: Shape, scratch: Path) -> Iterator[Facts]:

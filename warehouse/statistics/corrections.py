@@ -150,8 +150,10 @@ def _pasts(pairs: pl.DataFrame, maps: pl.DataFrame) -> Sample:
 def _corrected(pairs: pl.DataFrame, correct: Isotonic | Logistic) -> pl.DataFrame:
     """Each corrected price against the one quoted, and the same for the midpoints."""
     fold = pairs["fold"].to_numpy().astype(np.intp)
-    prices = (own for own in pairs.select("p", "mid") if own.count())
-    corrected = (pl.Series(own.name, correct(fold, own.to_numpy()), nan_to_null=True) for own in prices)
+    p = correct(fold, pairs["p"].to_numpy())
+    mid, off = np.where(pairs["mid"].is_null(), np.nan, p), (pairs["mid"] != pairs["p"]).arg_true().to_numpy()
+    mid[off] = correct(fold[off], pairs["mid"].gather(off).to_numpy())
+    corrected = (pl.Series(name, own, nan_to_null=True) for name, own in {"p": p, "mid": mid}.items())
     return pairs.drop("fold").with_columns(*corrected, rival="p", rival_mid="mid")
 
 
