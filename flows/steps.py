@@ -124,10 +124,8 @@ class Steps:
         """Read each price, set voids aside and keep the complete pairs."""
         study, questions = self.study, selection.plan.questions
         wanted, narrowed = in_scope(questions, lake.provenance.scope)
-        with thread_pool() as pool:
-            grouping = pool.submit(group_questions, questions, study)
-            ledger = build_ledger(study, selection.plan, selection.picks, lake.provenance.now, one_ahead)
-            groups = grouping.result()
+        groups = group_questions(questions, study)
+        ledger = build_ledger(study, selection.plan, selection.picks, lake.provenance.now, one_ahead)
         ledger, too_good = mark_prices_that_are_results(ledger.of_questions(wanted), study)
         ledger = replace(ledger, questions=with_numbers(questions, study))
         notes = [

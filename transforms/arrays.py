@@ -90,9 +90,8 @@ def rows_or_blanks(frame: pl.DataFrame, places: NDArray[np.int32]) -> pl.DataFra
     """`frame[places]`, with a blank row for each place of -1. Polars is several times slower with blank places."""
     is_found = pl.Series(places >= 0)
     if not is_found.any():
-        return frame.clear().select(
-            pl.repeat(None, len(places), dtype=kind).alias(name) for name, kind in frame.schema.items()
-        )
+        blanks = (pl.lit(None, dtype).alias(name) for name, dtype in frame.schema.items())
+        return pl.DataFrame(height=len(places)).with_columns(blanks)
     rows = rows_at(frame, pl.Series(np.maximum(places, 0).view(np.uint32)))
     return rows if is_found.all() else rows.select(pl.when(is_found).then(pl.all()))
 

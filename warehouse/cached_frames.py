@@ -1,9 +1,9 @@
 """Frames kept in the workspace's cache."""
 
-from io import BytesIO
 from pathlib import Path
 
 import polars as pl
+import pyarrow as pa
 
 from oddsaudit.warehouse.workspace import Workspace
 
@@ -14,4 +14,6 @@ def write_cached_frame(workspace: Workspace, path: Path, frame: pl.DataFrame) ->
 
 def read_cached_frame(workspace: Workspace, path: Path) -> pl.DataFrame:
     """It has no columns where the file is missing or damaged."""
-    return pl.read_ipc(BytesIO(content)) if (content := workspace.read_cached(path)) else pl.DataFrame()
+    if not (content := workspace.read_cached(path)):
+        return pl.DataFrame()
+    return pl.DataFrame(pa.ipc.open_file(pa.py_buffer(content)).read_all())  # which copies nothing
