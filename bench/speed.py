@@ -58,6 +58,14 @@ def run(title: str, folder: Path, hours: list[int], source: str = TABLES, agains
         print(f"| the script's time over oddsaudit's | {script.seconds / ours.seconds:.2f}× | |", flush=True)
 
 
+def with_four_workers(name: str, folder: Path) -> None:
+    """A first run that takes the machine to have four cores, which shows its memory there but not its time."""
+    program = "import os; os.cpu_count = lambda: 4; os.environ['POLARS_MAX_THREADS'] = '4'; import oddsaudit.__main__"
+    with tempfile.TemporaryDirectory() as workspace:
+        words = ("run", "study.toml", "--workspace", workspace)
+        timed(f"{name}: first run, four workers", folder, sys.executable, "-c", program, *words)
+
+
 def three_runs(name: str, folder: Path, market: Market, files: int = 24, against_script: bool = False) -> None:
     market.write(folder, files)
     run(f"{name}: first run", folder, FIRST_HOURS, against_script=against_script)
@@ -69,6 +77,7 @@ def three_runs(name: str, folder: Path, market: Market, files: int = 24, against
 def large(folder: Path, scale: float, seed: int) -> None:
     market = Market(200e6 * scale, 1000, seed)
     three_runs("large", folder, market, against_script=True)
+    with_four_workers("large", folder)
     question = market.questions["question"][100]
     for title, words in {
         "a rerun with nothing new": ["run", "study.toml"],
@@ -86,6 +95,11 @@ def large(folder: Path, scale: float, seed: int) -> None:
         "score on a cut": "oddsaudit.score(r.pairs.filter(horizon='30h'), like=r).bias",
     }.items():
         timed(f"large: {title}", folder, sys.executable, "-c", f"import oddsaudit; r = oddsaudit.open('s'); {program}")
+
+
+def thin(folder: Path, scale: float, seed: int) -> None:
+    three_runs("thin", folder, Market(20e6 * scale, 10, seed))
+    with_four_workers("thin", folder)
 
 
 def study(title: str, folder: Path, top: str, source: str = TABLES) -> None:
@@ -136,7 +150,7 @@ def small(folder: Path, scale: float, seed: int) -> None:
 
 CASES = {
     "large": large,
-    "thin": lambda folder, scale, seed: three_runs("thin", folder, Market(20e6 * scale, 10, seed)),
+    "thin": thin,
     "deep": lambda folder, scale, seed: three_runs("deep", folder, Market(200e6 * scale, 20_000, seed)),
     "nights": lambda folder, scale, seed: three_runs("nights", folder, Market(50e6 * scale, 1000, seed), files=1000),
     "csv": csv,

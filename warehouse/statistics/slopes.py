@@ -132,10 +132,10 @@ def _errors(
 
 def _pivots(sample: Sample) -> pl.Series:
     """The log-odds about which each cell's line turns."""
-    tally = sample.tally.select("cell", "p", pairs=pl.col("n") + pl.col("pending"))
-    information = pl.col("pairs") * CHANCE * (1 - CHANCE)
-    pivots = tally.group_by("cell").agg(pivot=((LOG_ODDS * information).sum() / information.sum()).round(6))
-    return pl.zeros(len(sample.cells), eager=True).scatter(pivots["cell"], pivots["pivot"])
+    information = (pl.col("n") + pl.col("pending")) * CHANCE * (1 - CHANCE)
+    cell, *terms = sample.tally.select("cell", weight=information, moment=LOG_ODDS * information)
+    weight, moment = (np.bincount(cell.to_numpy(), own.to_numpy(), len(sample.cells)) for own in terms)
+    return pl.Series(moment / np.where(weight > 0, weight, 1)).round(6)
 
 
 # A YES flattens the line where its price is below the pivot.
