@@ -71,7 +71,8 @@ def _codes(ids: pl.Series) -> pl.Series:
 
 def _in_order(column: pl.Series, order: NDArray[np.uint32]) -> pl.Series:
     if not column.has_nulls():
-        first, last = column[0], column[-1]
+        first: int = column[0]
+        last: int = column[-1]
         if first == last and column.min() == column.max():  # as `file` often is
             return column
         if last - first == len(column) - 1 and rises(column):  # as `line` often does

@@ -43,6 +43,9 @@ def store_ledger_and_schema(
     """DuckDB keeps what it has written in memory for as long as its limit allows, so that is set to what it needs."""
     held = ledger.questions.drop(blank_columns(ledger.questions))
     widest = max(piece.estimated_size("mb") for piece in held.iter_slices(ROW_GROUP))
+    names = (files, ledger.series["forecaster"], [exclusion.reason for exclusion in study.exclusions])
+    longest_state = sum(max((len(name.encode()) for name in own), default=0) for own in names)
+    widest = max(widest, longest_state * ROW_GROUP / 1e6)
     connection.execute(f"SET memory_limit = '{THREADS * int(25 + 2 * (held.width + widest))}MB'")
     write_ledger(connection, ledger, study, files)
     connection.execute("RESET memory_limit")

@@ -30,7 +30,7 @@ from oddsaudit.warehouse.workspace import Workspace, move_into_place
 Arguments = ParamSpec("Arguments")
 # Each thread sorts or searches one chunk at a time, which is what bounds memory. No result depends on its size.
 CHUNK_ROWS = 6_000_000 // max(THREADS, 2)
-NEARLY_UNIQUE = ("question", "event", "squared_gaps")
+NEARLY_UNIQUE = ("question", "event", "squared_gaps")  # so a dictionary would not help
 FACT_ROWS = 900_000  # past these, a part's questions or resolutions go on in another file
 SUMMARY = "part.json"
 STORED_TIMELINE = "series"  # as workspace format 1 has it, which also calls the chunks `runs`

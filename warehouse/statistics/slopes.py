@@ -18,8 +18,6 @@ from oddsaudit.warehouse.statistics.verdicts import Statistic, examine
 COEFFICIENTS = ("intercept", "slope")
 CHANCE = pl.col("p").clip(1e-9, 1 - 1e-9)
 LOG_ODDS = (CHANCE / (1 - CHANCE)).log()
-
-
 Rows = list[Floats]
 
 
