@@ -33,6 +33,7 @@ for command in (
 ):
     app.command()(command)
 
+INTERRUPTED = 130
 MENDS = {
     errno.ENOSPC: "Free some space and run again; nothing published was lost.",
     errno.EDQUOT: "Free some space and run again; nothing published was lost.",
@@ -80,6 +81,8 @@ def main() -> None:
     try:
         app()
     except Exception as error:
+        if isinstance(error, RuntimeError) and str(error) == "Query interrupted":  # what DuckDB makes of Ctrl-C
+            sys.exit(INTERRUPTED)
         if os.environ.get("ODDSAUDIT_DEBUG") and not isinstance(error, AuditError | OSError):
             raise
         sys.exit(harmless(_message(error)))

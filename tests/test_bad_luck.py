@@ -31,6 +31,25 @@ def test_a_killed_run_loses_nothing(tmp_path, kill, points):
     assert "old" in kills.trials(tmp_path, points, kill=int(kill))
 
 
+def test_ctrl_c_within_a_query_is_no_error(lab):
+    lab.run(QUOTES)
+    program = """
+import os, signal, threading
+from oddsaudit.cli import main
+from oddsaudit.flows import reviewing
+
+def answer(*given, answer=reviewing.answer):
+    threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+    return answer(*given)
+
+reviewing.answer = answer
+main()
+"""
+    words = ["sql", "s", "SELECT sum(hash(range)) FROM range(1000000000000)", "--workspace", lab.workspace]
+    done = subprocess.run([COMMAND[0], "-c", program, *words], capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stderr.strip()) == (130, "")
+
+
 @pytest.mark.parametrize("room", [50, 400_000])
 def test_a_disk_with_no_room(lab, room):
     first = lab.run(QUOTES)
