@@ -31,22 +31,22 @@ def test_a_killed_run_loses_nothing(tmp_path, kill, points):
     assert "old" in kills.trials(tmp_path, points, kill=int(kill))
 
 
-def test_ctrl_c_within_a_query_is_no_error(lab):
-    lab.run(QUOTES)
+def test_ctrl_c_within_a_query_is_no_error():
+    # With one thread, DuckDB looks for the signal all the time.
     program = """
 import os, signal, threading
-from oddsaudit.cli import main
-from oddsaudit.flows import reviewing
+from oddsaudit import cli
+from oddsaudit.warehouse.connections import connect
 
-def answer(*given, answer=reviewing.answer):
-    threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
-    return answer(*given)
+def query():
+    connection = connect(threads=1)
+    threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+    connection.execute("SELECT sum(hash(range)) FROM range(1000000000000)")
 
-reviewing.answer = answer
-main()
+cli.app.command()(query)
+cli.main()
 """
-    words = ["sql", "s", "SELECT sum(hash(range)) FROM range(1000000000000)", "--workspace", lab.workspace]
-    done = subprocess.run([COMMAND[0], "-c", program, *words], capture_output=True, text=True, timeout=120)
+    done = subprocess.run([COMMAND[0], "-c", program, "query"], capture_output=True, text=True, timeout=30)
     assert (done.returncode, done.stderr.strip()) == (130, "")
 
 
