@@ -23,11 +23,13 @@ def row_ids(
     rows = pl.DataFrame({**said, "question": stated}).with_columns(
         forecaster=pl.lit("") if forecaster is None else forecaster
     )
+    # A row whose id no other has cannot disagree with anything, and comparing millions of such groups is slow.
+    rows = rows.with_row_index("__row").filter(stated.is_duplicated())
     if "outcome" in said and "question" not in reader.keys.columns:
         _refuse_a_heading(reader, rows)
     varies = [pl.col(name).n_unique().over("question") > 1 for name in said if name not in (*SETTLED, WINNER)]
     repeats = pl.struct("question", "forecaster").is_duplicated().any().over("question")
-    apart = rows.select(pl.any_horizontal(repeats, *varies, pl.col("question").is_null())).to_series()
+    apart = stated.is_null().scatter(rows.filter(pl.any_horizontal(repeats, *varies))["__row"], True)
     numbered = pl.concat_str(stated, "row " + number, separator=cells.ID_SEPARATOR, ignore_nulls=True)
     ids = pl.select(pl.when(apart).then(numbered).otherwise(stated)).to_series()
     if apart.any() and "event" not in said:
@@ -53,7 +55,7 @@ def refuse_pooling(reader: RoleReader, shape: Shape) -> None:
 
 def with_rival_outcomes(described: pl.DataFrame, stated: pl.Series) -> pl.DataFrame:
     """A claim for each row, and for those that disagree with another row of their stated id, that row's claim too."""
-    if "outcome" not in described.columns:
+    if "outcome" not in described.columns or not cells.has_repeats(stated):
         return described
     rows = described.with_columns(stated=stated).select("question", "stated", "outcome", "payout", "file", "line")
     claims = _decided(rows.select("outcome", "payout", question="stated")).unique()
@@ -67,7 +69,7 @@ def _decided(rows: pl.DataFrame) -> pl.DataFrame:
 
 def _refuse_a_heading(reader: RoleReader, rows: pl.DataFrame) -> None:
     """A column that is only called `question` may be a heading over several answers, and no id."""
-    rows = _decided(rows.select("question", "forecaster", "outcome").with_row_index("row"))
+    rows = _decided(rows.select("question", "forecaster", "outcome", row="__row"))
     split = rows.filter(pl.col("outcome").n_unique().over("question", "forecaster") > 1)
     for row, question in split.select("row", cells.shown(split["question"])).head(1).rows():
         raise AuditError(
