@@ -1,16 +1,14 @@
 """The command line: the list of commands, and how a failure is shown."""
 
-import atexit
 import errno
-import gc
 import os
 import sys
-from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
 from oddsaudit.commands import auditing, drafting, exporting, keeping, matching, running, starting
+from oddsaudit.commands.process import prepare_process
 from oddsaudit.commands.streams import guard_streams, harmless
 from oddsaudit.schemas.errors import AuditError
 
@@ -57,26 +55,8 @@ def _root(
     """Audit prediction markets and forecasters for bias and calibration."""
 
 
-class _Absent:
-    """Hides libraries that no command uses. Where they are installed, pandera and Arrow spend a second loading them."""
-
-    @staticmethod
-    def find_spec(name: str, path: Sequence[str] | None, target: object = None) -> None:
-        if name in ("pandas", "hypothesis"):
-            raise ModuleNotFoundError(f"No module named '{name}'", name=name)
-
-
 def main() -> None:
-    # The libraries make millions of objects as they load and free none; looking for cycles among them is wasted.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
-    # Nothing here needs BLAS, whose idle threads spin; and polars would hand memory back only to ask for it again.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")  # few of its arrays live long enough to repay huge pages
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:2000,narenas:1")
-    # Dask warns of a client whose libraries are not its workers'.
-    if not any(word.startswith("--dask") for word in sys.argv):
-        sys.meta_path.insert(0, _Absent)
+    prepare_process()
     guard_streams()
     try:
         app()
