@@ -11,7 +11,7 @@ from simulated_markets import Market, with_late_noes
 
 from oddsaudit.flows.reviewing import answer, querying
 from oddsaudit.transforms import publishing
-from oddsaudit.transforms.arrays import numbered, stable_order
+from oddsaudit.transforms.arrays import in_runs, numbered
 from oddsaudit.warehouse import database, lake, numbering
 from oddsaudit.warehouse.numbering import IdColumn, number_questions
 from oddsaudit.warehouse.statistics import calculator, samples, verdicts
@@ -67,9 +67,10 @@ def test_summing_in_pieces_and_only_what_a_retest_changes_alters_no_figure(monke
 @pytest.mark.parametrize("span", [1, 7, 400, 2**32])
 def test_sorting_and_numbering_agree_with_numpy(span):
     random = np.random.default_rng(span)
-    first, second, within = *random.integers(0, span, (2, 500), dtype=np.uint32), random.permutation(500)
-    assert stable_order(first, second).tolist() == np.lexsort((second, first)).tolist()
-    assert stable_order(first, within=within).tolist() == np.lexsort((within.argsort(), first)).tolist()
+    first, second = random.integers(0, span, (2, 500), dtype=np.uint32)
+    order, starts = in_runs(first)
+    assert order.tolist() == np.argsort(first, kind="stable").tolist()
+    assert starts.tolist() == np.unique(np.sort(first), return_index=True)[1].tolist()
 
     keys = np.column_stack([first.astype(np.int64) - 3, np.where(second % 3, second.astype(np.int64), -1)])
     number, examples = numbered(pl.Series(keys[:, 0]), pl.Series(keys[:, 1]).replace(-1, None))

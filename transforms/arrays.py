@@ -11,31 +11,29 @@ Integers = NDArray[np.int64]
 Places = NDArray[np.intp]
 
 
-def stable_order(*codes: NDArray[np.uint32], within: NDArray[np.integer] | None = None) -> NDArray[np.uint32]:
-    """The places in order of some codes, the first foremost. Ties stay as they are, or in the order `within`."""
-    order = _order_by(codes[-1]) if within is None else within.astype(np.uint32)
-    for code in reversed(codes[:-1] if within is None else codes):
-        order = order.take(_order_by(code.take(order)))
-    return order
+def in_runs(code: NDArray[np.uint32]) -> tuple[NDArray[np.uint32], Places]:
+    """The places in order of a code, ties staying as they are; and where in that order each code's run begins.
 
-
-def _order_by(code: NDArray[np.uint32]) -> NDArray[np.uint32]:
-    """Either way is several times faster than argsort."""
+    Either way is several times faster than argsort.
+    """
     size, span = len(code), int(code.max(initial=0)) + 1
-    places = np.arange(size, dtype=np.uint32)
     if span <= size < 2**31:
-        # To store a sparse row by columns is a counting sort, which numpy lacks.
-        row = csr_array((places, code.view(np.int32), np.array([0, size], np.int32)), shape=(1, span))
-        return cast(NDArray[np.uint32], row.tocsc().data)
+        # To store sparse rows by columns is a counting sort, which numpy lacks.
+        rows = csr_array((np.ones(size, bool), code.view(np.int32), np.arange(size + 1, dtype=np.int32)), (size, span))
+        columns = rows.tocsc()
+        starts = columns.indptr[:-1][np.diff(columns.indptr) > 0]
+        return columns.indices.astype(np.int32, copy=False).view(np.uint32), starts.astype(np.intp)
     keys = np.left_shift(code, 32, dtype=np.uint64)
-    keys |= places
+    keys |= np.arange(size, dtype=np.uint32)
     keys.sort()
-    return keys.astype(np.uint32)
+    ordered = keys >> 32
+    return keys.astype(np.uint32), np.flatnonzero(np.append(size > 0, ordered[1:] != ordered[:-1]))
 
 
 def _number_by_sorting(keys: Integers) -> tuple[Integers, Integers]:
-    halves = (keys >> 32, keys) if keys.max() >> 32 else (keys,)
-    order = stable_order(*(half.astype(np.uint32) for half in halves))
+    order = in_runs(keys.astype(np.uint32))[0]
+    if keys.max() >> 32:
+        order = order.take(in_runs((keys.take(order) >> 32).astype(np.uint32))[0])
     ordered = keys.take(order)
     is_new = np.ones(len(keys), dtype=bool)
     is_new[1:] = ordered[1:] != ordered[:-1]

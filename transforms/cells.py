@@ -109,6 +109,8 @@ def billionths(values: pl.Series) -> pl.Series:
     """Probabilities as integers, rounded rather than cut; null outside 0 to 1."""
     units = values.to_numpy() * CERTAIN
     np.rint(units, out=units)
+    if units.min(initial=0) >= 0 and units.max(initial=0) <= CERTAIN:
+        return pl.Series(values.name, units.astype(np.int32))
     outside = np.flatnonzero(~((units >= 0) & (units <= CERTAIN)))
     units[outside] = 0
     return pl.Series(values.name, units.astype(np.int32)).scatter(outside, None)

@@ -52,7 +52,10 @@ class Chunk:
         return self.part.summary.checksums[self.name]
 
     def read(self) -> pl.DataFrame:
-        rows = self.part.read(self.name)
+        """Its prices are in steps, as few of them will be needed."""
+        return self.part.read(self.name)
+
+    def in_billionths(self, rows: pl.DataFrame) -> pl.DataFrame:
         step = self.part.price_step(self.name)
         return rows.with_columns(one.cast(pl.Int32) * step for one in rows if one.name in PRICES)
 

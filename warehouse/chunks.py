@@ -6,11 +6,10 @@ its index has a row for each timeline.
 
 import numpy as np
 import polars as pl
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from oddsaudit.schemas.units import ALWAYS, HOUR, NEVER
-from oddsaudit.transforms.arrays import rises, stable_order
+from oddsaudit.transforms.arrays import in_runs, numbered, rises
 from oddsaudit.transforms.trades import is_repeat
 
 TYPES = ("quote", "trade", "book")
@@ -33,20 +32,19 @@ def sort_chunk(quotes: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """
     keys = [name for name in TIMELINE_KEYS if name in quotes.columns]
     columns = {name: quotes[name] for name in quotes.columns}
-    columns |= {name: columns[name].rechunk() for name in (*keys, "time")}
+    columns["time"] = columns["time"].rechunk()
     # Rows that were saved as they came need no sorting by time.
     by_time = None if columns["time"].is_sorted() else np.argsort(columns["time"].to_numpy(), kind="stable")
-    order = stable_order(*(_codes(columns[name]).to_numpy() for name in keys), within=by_time)
+    codes = [columns[name].to_physical() for name in keys]
+    code = codes[0].to_numpy() if len(keys) == 1 else numbered(*codes)[0].astype(np.uint32)
+    order, start = in_runs(code if by_time is None else code.take(by_time))
+    order = order if by_time is None else by_time.take(order).astype(np.uint32)
     starts_timeline = np.zeros(len(order), dtype=bool)
-    starts_timeline[0] = True
-    for name in keys:
-        ordered = _in_order(_codes(columns[name]), order).to_numpy()
-        starts_timeline[1:] |= ordered[1:] != ordered[:-1]
+    starts_timeline[start] = True
 
-    firsts_of_timelines = order[np.flatnonzero(starts_timeline)]
-    ids = pl.DataFrame([columns.pop(name).gather(firsts_of_timelines).cast(pl.String) for name in keys])
+    ids = pl.DataFrame([columns.pop(name).gather(order[start]).cast(pl.String) for name in keys])
     rows = pl.DataFrame([_in_order(column, order) for column in columns.values()])
-    del columns, order, ordered, by_time
+    del columns, codes, code, order, by_time
     repeats = _repeats(rows, starts_timeline)
     if len(repeats):
         keep = np.ones(len(rows), dtype=bool)
@@ -65,10 +63,6 @@ def sort_chunk(quotes: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     return rows.with_columns(timeline=np.repeat(np.arange(len(start), dtype=np.int32), stop - start)), index
 
 
-def _codes(ids: pl.Series) -> pl.Series:
-    return (ids.to_physical() + 1).fill_null(0) if ids.has_nulls() else ids.to_physical()
-
-
 def _in_order(column: pl.Series, order: NDArray[np.uint32]) -> pl.Series:
     if not column.has_nulls():
         first: int = column[0]
@@ -77,7 +71,7 @@ def _in_order(column: pl.Series, order: NDArray[np.uint32]) -> pl.Series:
             return column
         if last - first == len(column) - 1 and rises(column):  # as `line` often does
             return pl.Series(column.name, order).cast(column.dtype) + first
-    return pl.Series(column.name, pc.take(column.rechunk().to_arrow(), order, boundscheck=False))
+    return pl.Series(column.name, column.rechunk().to_arrow().take(order))
 
 
 def whole_index(stored: pl.DataFrame) -> pl.DataFrame:

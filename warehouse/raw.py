@@ -4,16 +4,18 @@ import hashlib
 import json
 import time
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
+from threading import Semaphore
 from typing import NamedTuple
 
 from pydantic import ValidationError
 
 from oddsaudit.schemas.errors import AuditError
 from oddsaudit.schemas.records import Receipt
+from oddsaudit.warehouse.workers import THREADS
 from oddsaudit.warehouse.workspace import Workspace, move_into_place
 
 CHUNK = 1 << 20
@@ -21,6 +23,8 @@ CHUNK = 1 << 20
 MODIFIED_TICK_NS, CHANGED_TICK_NS = 2_000_000_000, 50_000_000
 # Large copies that this process hashed as it wrote them, which need no second hashing before their first reading.
 _just_written: dict[Path, list[int]] = {}
+# Copies that began together would end together, and leave the cores idle while they all wait for the disk.
+_turn_to_copy = Semaphore(THREADS)
 
 
 def blob_path(workspace: Workspace, sha256: str) -> Path:
@@ -91,13 +95,18 @@ def called(path: Path, name: str) -> Iterator[None]:
         raise
 
 
+def _chunks_of(path: Path) -> Generator[bytes, None, None]:
+    with _turn_to_copy, path.open("rb") as file:
+        yield from iter(lambda: file.read(CHUNK), b"")
+
+
 def archive_file(workspace: Workspace, job: File) -> FileRead:
     """Archive a user's file for a source."""
     path, source, request = job
     with called(path, request):
         started, before = time.time_ns(), _stamp(path)
-        with path.open("rb") as file:
-            receipt = store(workspace, iter(lambda: file.read(CHUNK), b""), source, request)
+        with closing(_chunks_of(path)) as chunks:
+            receipt = store(workspace, chunks, source, request)
         after = _stamp(path)
     if after != before:
         raise AuditError(f"{request} changed while it was being read. Let whatever writes it finish, then run again.")

@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from oddsaudit.transforms.arrays import Places, numbered, stable_order
+from oddsaudit.transforms.arrays import Places, in_runs, numbered
 from oddsaudit.warehouse.connections import sql
 from oddsaudit.warehouse.statistics.calculator import calculate
 
@@ -195,4 +195,4 @@ def ordered_by(rows: pl.DataFrame, *keys: pl.Series) -> pl.DataFrame:
     values = [key.to_numpy() for key in keys]
     spans = [int(own.max(initial=0)) + 1 for own in values]
     code = np.ravel_multi_index(values, spans) if math.prod(spans) <= 2**32 else numbered(*keys)[0]
-    return rows[stable_order(code.astype(np.uint32))]
+    return rows[in_runs(code.astype(np.uint32))[0]]
