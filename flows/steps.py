@@ -35,6 +35,7 @@ from oddsaudit.transforms.plan import Plan, make_plan, unused_labels
 from oddsaudit.transforms.prices import QUOTE_TYPE_OF_RULE
 from oddsaudit.warehouse.analysis import Analysis
 from oddsaudit.warehouse.catalog import Lake, open_lake
+from oddsaudit.warehouse.connections import beside
 from oddsaudit.warehouse.database import reading
 from oddsaudit.warehouse.drafts import Draft, changes_since_latest, draft_version
 from oddsaudit.warehouse.ingest import fill_lake
@@ -151,9 +152,10 @@ class Steps:
             add_lake_views(connection, self.workspace, analysis.study, bundles, questions)
 
         database, changes, copied = draft.folder / DATABASE, None, None
-        with reading(database) as connection, thread_pool(2) as pool:
+        with reading(database) as connection, beside(connection) as other, thread_pool(3) as pool:
+            pool.submit(lambda: draft.database_sha256)  # for `publish`
             if analysis.moves_latest:
-                changes = pool.submit(changes_since_latest, self.published, draft).result
+                changes = pool.submit(changes_since_latest, self.published, other).result
                 copied = pool.submit(self.published.copy_ahead, analysis.version, database)
             page = render_report(connection, analysis.study, draft.manifest, changes, add_quotes)
             if copied:

@@ -16,7 +16,7 @@ _ONE_AT_A_TIME = threading.Lock()
 
 def check(name: str, holds: pl.Expr) -> pandera.Check:
     """A named check that a condition is false for no row."""
-    return pandera.Check(lambda data: data.lazyframe.select(holds.all()), name=name, error=name)
+    return pandera.Check(lambda data: _is_true(data, holds.all()), name=name, error=name)
 
 
 def column_schema(
@@ -50,14 +50,19 @@ def column_schema(
     )
 
 
-def _in_every_column(rules: Mapping[str, pl.Expr]) -> Callable[[pandera.PolarsData], pl.LazyFrame]:
+def _in_every_column(rules: Mapping[str, pl.Expr]) -> Callable[[pandera.PolarsData], bool]:
     """Each pandera check is a query of its own, so the columns share one."""
 
-    def holds(data: pandera.PolarsData) -> pl.LazyFrame:
+    def holds(data: pandera.PolarsData) -> bool:
         present = [rules[name].all() for name in data.lazyframe.collect_schema() if name in rules]
-        return data.lazyframe.select(pl.all_horizontal(True, *present))
+        return _is_true(data, pl.all_horizontal(True, *present))
 
     return holds
+
+
+def _is_true(data: pandera.PolarsData, verdict: pl.Expr) -> bool:
+    """Handed a frame, pandera would run three more queries to describe it."""
+    return bool(data.lazyframe.select(verdict).collect().item())
 
 
 def validate(schema: pandera.DataFrameSchema, frame: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:

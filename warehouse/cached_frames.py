@@ -9,7 +9,8 @@ from oddsaudit.warehouse.workspace import Workspace
 
 
 def write_cached_frame(workspace: Workspace, path: Path, frame: pl.DataFrame) -> None:
-    workspace.write_cached(path, frame.write_ipc(None).getbuffer())
+    with workspace.caching(path) as draft, draft.open("wb") as file:
+        frame.write_ipc(file)
 
 
 def read_cached_frame(workspace: Workspace, path: Path) -> pl.DataFrame:

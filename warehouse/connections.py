@@ -10,6 +10,7 @@ import duckdb
 import polars as pl
 import pyarrow as pa
 
+ROW_GROUP = 122_880  # the rows that each of DuckDB's threads holds as it writes
 SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -24,7 +25,15 @@ def connect(
     settings = SETTINGS | ({"threads": threads} if threads else {})
     if not read_only:
         settings |= {"temp_directory": str(spill), "memory_limit": "768MB"} if spill else {"temp_directory": ""}
-    connection = duckdb.connect(str(database or ":memory:"), read_only=read_only, config=settings)
+    return _set_up(duckdb.connect(str(database or ":memory:"), read_only=read_only, config=settings))
+
+
+def beside(connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection:
+    """One for another thread, with the same databases. It opens in a tenth of the time."""
+    return _set_up(connection.cursor())
+
+
+def _set_up(connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection:
     connection.execute("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'")
     # In a notebook without ipywidgets the bar is off already, and DuckDB refuses even to switch it off.
     if connection.execute("SELECT current_setting('enable_progress_bar')").fetchall() == [(True,)]:
@@ -49,18 +58,22 @@ def fetch(connection: duckdb.DuckDBPyConnection, query: str, *parameters: object
 
 
 def create_table(
-    connection: duckdb.DuckDBPyConnection, name: str, columns: Iterable[pl.Series], uncompressed: Container[str] = ()
+    connection: duckdb.DuckDBPyConnection, name: str, columns: Iterable[pl.Series], hardly_packed: Container[str] = ()
 ) -> None:
     # Column by column, as polars would copy a whole frame to cut all of its columns at the same rows.
-    connection.register("frame", table := pa.table({column.name: pa.chunked_array(column) for column in columns}))
-    if uncompressed:
-        declared = (
-            f"{quoted(column)} {kind}" + " USING COMPRESSION uncompressed" * (column in uncompressed)
-            for column, kind in zip(table.column_names, connection.sql("FROM frame").types, strict=True)
-        )
-        connection.execute(f"CREATE TABLE {name} ({', '.join(declared)}); INSERT INTO {name} FROM frame")
-    else:
+    table = pa.table({column.name: pa.chunked_array(column) for column in columns})
+    if len(table) <= ROW_GROUP:
+        connection.register("frame", table)
         connection.execute(f"CREATE TABLE {name} AS FROM frame")
+    else:
+        declared = (
+            f"{quoted(column)} {kind}" + " USING COMPRESSION uncompressed" * (column in hardly_packed)
+            for column, kind in zip(table.column_names, connection.from_arrow(table).types, strict=True)
+        )
+        # Batches of any other size would be stored, and then stored again as whole groups.
+        groups = (table.slice(start, ROW_GROUP).to_batches() for start in range(0, len(table), ROW_GROUP))
+        connection.register("frame", pa.RecordBatchReader.from_batches(table.schema, map(pa.concat_batches, groups)))
+        connection.execute(f"CREATE TABLE {name} ({', '.join(declared)}); INSERT INTO {name} FROM frame")
     connection.unregister("frame")
 
 

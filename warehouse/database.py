@@ -12,8 +12,8 @@ from oddsaudit.schemas.study import Study
 from oddsaudit.schemas.tables import TABLES
 from oddsaudit.transforms.arrays import blank_columns
 from oddsaudit.transforms.ledger import Ledger
-from oddsaudit.warehouse.connections import connect, create_table, fetch, literal, quoted
-from oddsaudit.warehouse.ledger_view import ROW_GROUP, comments, ledger_frame, write_ledger
+from oddsaudit.warehouse.connections import ROW_GROUP, connect, create_table, fetch, literal, quoted
+from oddsaudit.warehouse.ledger_view import comments, ledger_frame, write_ledger
 from oddsaudit.warehouse.workers import THREADS
 
 SUMMARY_TABLES = ("findings", "bias", "status_counts", "rejects", "notes")

@@ -4,6 +4,7 @@ import json
 import platform
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from importlib.metadata import version as installed_version
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from oddsaudit.schemas.records import Changes, Manifest, Publication
 from oddsaudit.schemas.tables import HEADLINE
 from oddsaudit.warehouse.analysis import Analysis
 from oddsaudit.warehouse.changes import compare_versions
-from oddsaudit.warehouse.database import creating, fill_tables, reading, store_ledger_and_schema
+from oddsaudit.warehouse.database import creating, fill_tables, store_ledger_and_schema
 from oddsaudit.warehouse.raw import sha256_of
 from oddsaudit.warehouse.statistics.tables import Teller
 from oddsaudit.warehouse.versions import DATABASE, MANIFEST, REPORT, Versions
@@ -45,9 +46,13 @@ class Draft:
     headline: pl.DataFrame
     rows: dict[str, int]  # of each table
 
+    @cached_property
+    def database_sha256(self) -> str:
+        return sha256_of(self.folder / DATABASE)
+
     def sealed(self) -> Path:
         """The folder, once it has a manifest with the hashes of its other files."""
-        files = {name: sha256_of(self.folder / name) for name in (DATABASE, REPORT)}
+        files = {DATABASE: self.database_sha256, REPORT: sha256_of(self.folder / REPORT)}
         text = self.manifest.model_copy(update={"files": files}).model_dump_json(indent=1)
         (self.folder / MANIFEST).write_text(text, "utf-8")
         return self.folder
@@ -94,12 +99,12 @@ def draft_version(published: Versions, analysis: Analysis, study_text: str, fold
     return Draft(folder, manifest, headline, rows)
 
 
-def changes_since_latest(published: Versions, draft: Draft) -> Changes | None:
+def changes_since_latest(published: Versions, connection: duckdb.DuckDBPyConnection) -> Changes | None:
+    """`connection` has a draft's database attached."""
     if not (latest := published.latest()) or not published.holds(latest):
         return None
     try:
-        with reading(draft.folder / DATABASE) as connection:
-            return compare_versions(connection, published.folder / latest / DATABASE).changes
+        return compare_versions(connection, published.folder / latest / DATABASE).changes
     except (AuditError, duckdb.Error) as error:
         # An old file that is locked or damaged is no reason to hold back the new one.
         log.warning("The report will not say what changed since version %s: %s", latest, error)

@@ -14,7 +14,6 @@ from oddsaudit.transforms.questions import ID
 from oddsaudit.warehouse.connections import connect, create_table, fetch, literal, quoted, sql
 
 SERIES_ORDER = ("horizon", "price_rule", "forecaster")
-ROW_GROUP = 122_880  # the rows that each of DuckDB's threads holds as it writes
 HARDLY_PACKED = ("question",)  # trying costs more time than it saves room
 CHECKED_ROWS = 1000  # the view treats every row alike, and the rules have checked them all
 
@@ -66,7 +65,7 @@ def _create_compactly(connection: duckdb.DuckDBPyConnection, view: str, table: s
     blank = blank_columns(frame) if len(frame) else []
     kept = [frame[name] for name in frame.columns if name not in blank]  # `drop` would copy the others
     coded = [one.to_physical() if isinstance(one.dtype, pl.Enum) else one for one in kept]
-    create_table(connection, table, coded, HARDLY_PACKED if len(frame) > ROW_GROUP else ())
+    create_table(connection, table, coded, HARDLY_PACKED)
     types = connection.from_arrow(frame.clear().to_arrow()).types
 
     def shown(name: str, dtype: pl.DataType, kind: object) -> str:

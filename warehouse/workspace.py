@@ -1,5 +1,6 @@
 """The workspace folder: its layout, its format number, its lock, and how files enter it whole."""
 
+import hashlib
 import logging
 import os
 import re
@@ -118,9 +119,17 @@ class Workspace:
         with self.replacing(target, durable) as path:
             path.write_bytes(content)
 
+    @contextmanager
+    def caching(self, target: Path) -> Iterator[Path]:
+        """A path to write to, which then becomes the target with a seal of its content."""
+        with self.replacing(target, durable=False) as path:
+            yield path
+            with path.open("r+b") as file:
+                file.write(hashlib.file_digest(file, xxhash.xxh3_64).digest())
+
     def write_cached(self, target: Path, content: bytes | memoryview) -> None:
-        with self.replacing(target, durable=False) as path, path.open("wb") as file:
-            file.writelines([content, xxhash.xxh3_64_digest(content)])
+        with self.caching(target) as path:
+            path.write_bytes(content)
 
     def read_cached(self, path: Path) -> bytes | None:
         """None where the file is missing or damaged."""

@@ -11,6 +11,7 @@ from oddsaudit.warehouse.connections import connect, fetch, sql
 
 PIECE_ROWS = 250_000
 _idle: SimpleQueue[duckdb.DuckDBPyConnection] = SimpleQueue()
+_parsed: dict[str, duckdb.Statement] = {}
 
 
 def chain(**steps: str) -> str:
@@ -58,7 +59,9 @@ def calculate(query: str, **frames: pl.DataFrame) -> pl.DataFrame:
     for name, frame in frames.items():
         connection.register(name, frame.to_arrow())
     # Fetched directly, a query is planned twice, and planning is most of a small study's time.
-    connection.execute(f"CREATE TEMP TABLE result AS {query}")
+    if query not in _parsed:
+        [_parsed[query]] = connection.extract_statements(f"CREATE TEMP TABLE result AS {query}")
+    connection.execute(_parsed[query])
     result = fetch(connection, "FROM result")
     connection.execute("DROP TABLE result")
     for name in frames:
