@@ -47,6 +47,8 @@ def dask_task_runner(address: str, workspace: Workspace) -> Any:
 class ClusterWorkers(Workers):
     """Jobs on a cluster, with no Prefect server to track them. Dask reruns the jobs of a worker that dies."""
 
+    are_local = False
+
     def __init__(self, client: Any, progress: Progress | None) -> None:
         super().__init__(progress)
         self.client = client

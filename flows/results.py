@@ -19,6 +19,7 @@ from oddsaudit.transforms.finishing import finish_table
 from oddsaudit.warehouse.analysis import Analysis
 from oddsaudit.warehouse.connections import connect
 from oddsaudit.warehouse.database import StoredTables, attach
+from oddsaudit.warehouse.drafts import Draft
 from oddsaudit.warehouse.ledger_view import published_rows
 from oddsaudit.warehouse.marks import Marks
 from oddsaudit.warehouse.reuse import PresentTables
@@ -138,10 +139,10 @@ class Results:
 
 
 def published_results(
-    published: Versions, analysis: Analysis, is_news: bool, was_built: bool, failed_sources: Mapping[str, str]
+    published: Versions, analysis: Analysis, is_news: bool, draft: Draft | None, failed_sources: Mapping[str, str]
 ) -> Results:
     database = published.folder / analysis.version / DATABASE
-    tables = StoredTables(database) if was_built else PresentTables(database, analysis)
+    tables = StoredTables(database, draft.tables) if draft else PresentTables(database, analysis)
     tables.frames["sources"] = sources_table(analysis.provenance.health)  # of this run, also if it built nothing
     report = database.with_name(REPORT)
     return Results(

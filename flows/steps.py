@@ -8,6 +8,7 @@ import polars as pl
 
 from oddsaudit.flows.delivery import deliver
 from oddsaudit.flows.events import Event
+from oddsaudit.flows.head_start import head_start
 from oddsaudit.flows.notifying import Notifier
 from oddsaudit.flows.results import Results, published_results
 from oddsaudit.flows.studies import StudyFile
@@ -68,7 +69,8 @@ class Steps:
 
     def fetch(self, fetcher: Fetcher) -> None:
         """Archive a source's files, or its venue's list of markets."""
-        fetcher.fetch()
+        with head_start(self.study, fetcher.source, self.workspace, self.workers) as parse:
+            fetcher.fetch(parse)
         self.say(f"Source '{fetcher.name}' has {len(fetcher.inputs):,} files and responses in the archive.")
 
     def fetch_prices(self, fetcher: Fetcher, lake: Lake) -> None:
@@ -143,7 +145,8 @@ class Steps:
     def compute_tables(self, analysis: Analysis, study_text: str, folder: Path) -> Draft:
         """Compute bias and calibration in DuckDB, and store them with the ledger."""
         draft = draft_version(self.published, analysis, study_text, folder, findings_table)
-        self.say(f"Stored {len(draft.rows)} tables with {sum(draft.rows.values()):,} rows.")
+        sizes = [*map(len, [analysis.ledger.rows, *draft.tables.values()])]
+        self.say(f"Stored {len(sizes)} tables with {sum(sizes):,} rows.")
         return draft
 
     def write_report(self, analysis: Analysis, draft: Draft) -> None:
@@ -172,7 +175,7 @@ class Steps:
         is_news = self.published.publish(analysis.version, analysis.provenance.as_of, analysis.moves_latest, headline)
         outcome = "Published" if is_news else "Nothing new since"
         self.say(f"{outcome} version {analysis.version}, one of {len(self.published.held()):,}.")
-        return published_results(self.published, analysis, is_news, draft is not None, failed_sources)
+        return published_results(self.published, analysis, is_news, draft, failed_sources)
 
     def deliver(self, file: StudyFile, results: Results) -> Results:
         """Copy the latest version to `publish_to`, and prune by `keep`."""

@@ -82,6 +82,8 @@ def _run_share(share: Callable[[], list[Result]]) -> list[Result]:
 class TaskWorkers(Workers):
     """Parsing and searching are tasks of their own, which a task runner spreads over threads or a Dask cluster."""
 
+    are_local = False
+
     def __init__(self, runner: TaskRunner[Any]) -> None:
         super().__init__()
         # Submitted from inside a step, a task would take that step's frames and this very runner to the cluster.

@@ -15,23 +15,22 @@ SUFFIXES = (".py", ".sql", ".jinja", ".css", ".js")
 @cache
 def parser_fingerprint() -> str:
     """Of all that can bear on what the lake holds, or on a pick."""
-    return " ".join([_hash_of(LAKE_CODE), *map(version, LAKE_LIBRARIES)])
+    return " ".join([*map(_hash_of, LAKE_CODE), *map(version, LAKE_LIBRARIES)])
 
 
 @cache
 def report_fingerprint() -> str:
     """Of all our code that can bear on a version. The libraries stay out, so that another machine can verify it."""
-    return _hash_of((*LAKE_CODE, "report", "flows"))
+    return xxhash.xxh3_64_hexdigest("".join(map(_hash_of, (*LAKE_CODE, "report", "flows"))).encode())
 
 
-def _hash_of(packages: tuple[str, ...]) -> str:
+@cache
+def _hash_of(package: str) -> str:
     """The same on every system, whatever its line endings."""
-    digest = xxhash.xxh3_64()
-    for package in packages:
-        spec = find_spec(f"oddsaudit.{package}")
-        assert spec and spec.origin
-        folder = Path(spec.origin).parent
-        files = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path.suffix in SUFFIXES}
-        for name in sorted(files):
-            digest.update(name.encode() + files[name].read_bytes().replace(b"\r\n", b"\n"))
+    spec = find_spec(f"oddsaudit.{package}")
+    assert spec and spec.origin
+    digest, folder = xxhash.xxh3_64(), Path(spec.origin).parent
+    files = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path.suffix in SUFFIXES}
+    for name in sorted(files):
+        digest.update(name.encode() + files[name].read_bytes().replace(b"\r\n", b"\n"))
     return digest.hexdigest()

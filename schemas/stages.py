@@ -4,6 +4,8 @@ Prices are integer billionths, volumes integer millionths and times integer micr
 """
 
 from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
 
 import polars as pl
 
@@ -79,7 +81,12 @@ COMPACT_LEDGER = {
 
 
 def empty(columns: dict[str, Column]) -> pl.DataFrame:
-    return pl.DataFrame(schema={name: column.dtype for name, column in columns.items()})
+    return _empty(tuple((name, column.dtype) for name, column in columns.items())).clone()
+
+
+@cache
+def _empty(schema: tuple[tuple[str, Any], ...]) -> pl.DataFrame:
+    return pl.DataFrame(schema=schema)
 
 
 def filled_out(frame: pl.DataFrame, columns: dict[str, Column]) -> pl.DataFrame:

@@ -34,10 +34,20 @@ class FileArchiver:
         self.workspace, self.folder, self.workers, self.offline = workspace, folder, workers, offline
         self.known, self.objects = raw.KnownFiles(workspace), ObjectArchiver(workspace, workers)
 
-    def table(self, table: Table, source: str, questions: int | None = None) -> list[Input]:
-        """The files that a table's `path` matches now, and then its objects. A bucket may raise UnreachedError."""
+    def table(
+        self, table: Table, source: str, questions: int | None = None, then: Callable[[Input], None] = lambda _: None
+    ) -> list[Input]:
+        """The files that a table's `path` matches now, and then its objects. A bucket may raise UnreachedError.
+
+        `then` is given each new file as it is archived, unless it is the only one.
+        """
+
+        def member(name: str, receipt: Receipt) -> Input:
+            return Input(source=source, questions=questions, name=name, receipt=receipt)
+
         remote = [pattern for pattern in table.path if is_in_a_bucket(pattern) or is_in_a_bucket(expand(pattern))]
-        receipts = self._files([pattern for pattern in table.path if pattern not in remote], source)
+        local = [pattern for pattern in table.path if pattern not in remote]
+        receipts = self._files(local, source, lambda *named: then(member(*named)))
         failure, is_whole = None, True
         for pattern in remote:
             try:
@@ -46,7 +56,7 @@ class FileArchiver:
                 failure, objects = failure or error, self.objects.archived(pattern) or []
                 is_whole &= bool(objects)
             receipts |= {receipt.request: receipt for receipt in objects}
-        inputs = [Input(source=source, questions=questions, name=name, receipt=one) for name, one in receipts.items()]
+        inputs = [member(*named) for named in receipts.items()]
         if failure:
             raise UnreachedError(failure, inputs if is_whole else None)
         return inputs
@@ -58,12 +68,19 @@ class FileArchiver:
             raise AuditError(f"{pattern}: no copy is in the archive. Run without --offline to download it.")
         return archived
 
-    def _files(self, patterns: list[str], source: str) -> dict[str, Receipt]:
+    def _files(self, patterns: list[str], source: str, then: Callable[[str, Receipt], None]) -> dict[str, Receipt]:
         names = self.matching(patterns, source)
         files = [raw.File(path, source, name if has_variable(name) else str(path)) for path, name in names.items()]
         receipts = {file: self.known.receipt(file) for file in files}
         unread = [file for file, receipt in receipts.items() if receipt is None]
-        reads = self.workers.map("Archiving files", raw.archive_file, self.workspace, unread, threads=6)
+
+        def archive(workspace: Workspace, file: raw.File) -> raw.FileRead:
+            read = raw.archive_file(workspace, file)
+            if len(unread) > 1:
+                then(names[file.path], read.receipt)
+            return read
+
+        reads = self.workers.map("Archiving files", archive, self.workspace, unread, threads=6)
         raw.file_receipts(self.workspace, [read.receipt for read in reads])
         self.known.remember(reads)
         receipts |= {file: read.receipt for file, read in zip(unread, reads, strict=True)}

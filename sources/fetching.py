@@ -1,6 +1,6 @@
 """Bringing every input of a study into the raw archive, source by source."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -103,13 +103,14 @@ class Fetcher:
         """What is wrong with answers that did come."""
         return []
 
-    def fetch(self) -> None:
+    def fetch(self, then: Callable[[Input], None] = lambda _: None) -> None:
+        """`then` is as for `FileArchiver.table`."""
         self._download_error = self._held_back = None
         tables: list[tuple[int | None, Table]] = [(None, self.source), *enumerate(self.source.questions)]
         downloader, found = self.fetching.downloader, []
         try:
             for place, table in tables:
-                found.append(self._archive(table, place, downloader))
+                found.append(self._archive(table, place, downloader, then))
                 self.archived_files = [member for files in found for member in files]
             self.refuse_unfinished(self.archived_files)
         except (AuditError, FileNotFoundError, PermissionError) as error:
@@ -169,10 +170,12 @@ class Fetcher:
             now, earlier = ([one for one in some if one.questions == place] for some in (files, self.last.inputs))
             refuse_unfinished(self.fetching.workspace, now, earlier, self.last.is_watched)
 
-    def _archive(self, table: Table, questions: int | None, downloader: Downloader) -> list[Input]:
+    def _archive(
+        self, table: Table, questions: int | None, downloader: Downloader, then: Callable[[Input], None]
+    ) -> list[Input]:
         files, kept = self.fetching.files, self.accumulation
         try:
-            inputs = kept.present(table, questions, files) if kept else files.table(table, self.name, questions)
+            inputs = kept.present(table, questions, files) if kept else files.table(table, self.name, questions, then)
         except UnreachedError as error:
             self._download_error = self._download_error or error
             if error.archived is None:

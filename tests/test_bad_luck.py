@@ -12,10 +12,13 @@ from http.server import BaseHTTPRequestHandler
 
 import kills
 import pytest
+from polars.testing import assert_frame_equal
 from support import COMMAND, Lab, by_question, http_server, one, process, wait_for
 
 from oddsaudit import AuditError
+from oddsaudit.schemas.tables import TABLES
 from oddsaudit.warehouse import raw
+from oddsaudit.warehouse.database import SUMMARY_TABLES, StoredTables
 from oddsaudit.warehouse.workspace import Workspace
 
 QUOTES = "question,time,last,scheduled,outcome\na,2024-03-19T00:00Z,.2,2024-03-20T00:00Z,yes\n"
@@ -127,6 +130,39 @@ def test_a_damaged_lake_or_cache_is_rebuilt(lab, victim, harm):
     if "quotes" in victim:
         shutil.rmtree(lab.workspace / "cache")
     assert lab.picks().equals(expected)
+
+
+@pytest.mark.parametrize("kept", ["sound", "damaged", "of other code"])
+def test_a_later_version_has_the_first_ones_tables_comments_and_macros(lab, kept):
+    def described(results):
+        with results.connect(lake=False) as connection:
+            return [
+                connection.sql(f"SELECT {query} WHERE database_name = 'results' ORDER BY ALL").fetchall()
+                for query in (
+                    "table_name, column_index, column_name, data_type, comment FROM duckdb_columns()",
+                    "table_name, comment FROM duckdb_tables()",
+                    "function_name, macro_definition FROM duckdb_functions()",
+                )
+            ]
+
+    first, workspace = described(lab.run(QUOTES)), Workspace.at(lab.workspace)
+    if kept == "damaged":
+        (workspace.cache / "tables").write_bytes((workspace.cache / "tables").read_bytes()[:50_000])
+    elif kept == "of other code":
+        workspace.write_cached(workspace.cache / "tables", b"another seal, and no database")
+    later = lab.run(QUOTES.replace(".2", ".3"))
+    assert later.published
+    assert described(later) == first
+    assert ("bias", TABLES["bias"].grain) in first[1]
+    assert "bias_interval" in dict(first[2])
+
+
+def test_the_tables_that_a_run_returns_are_those_that_it_stored(lab):
+    results = lab.run(QUOTES)
+    stored = StoredTables(results.database)
+    assert list(results.tables) == list(stored)
+    for name in SUMMARY_TABLES:
+        assert_frame_equal(results[name], stored[name], check_exact=True)
 
 
 def test_a_damaged_archive_is_never_parsed(lab):

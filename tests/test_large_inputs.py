@@ -8,11 +8,15 @@ import pytest
 from polars.testing import assert_frame_equal
 from simulated_checks import SOUND
 from simulated_markets import Market, with_late_noes
+from support import wait_for
 
+from oddsaudit import AuditError
+from oddsaudit.flows import head_start
 from oddsaudit.flows.reviewing import answer, querying
+from oddsaudit.sources import grouping
 from oddsaudit.transforms import publishing
 from oddsaudit.transforms.arrays import in_runs, numbered
-from oddsaudit.warehouse import database, lake, numbering
+from oddsaudit.warehouse import connections, database, ingest, lake, numbering, raw
 from oddsaudit.warehouse.numbering import IdColumn, number_questions
 from oddsaudit.warehouse.statistics import calculator, samples, verdicts
 from oddsaudit.warehouse.statistics.calibration import calibration_figures
@@ -117,3 +121,41 @@ def test_long_rules_do_not_outgrow_the_databases_memory(lab, monkeypatch):
     pl.select(question=number, rules=rules, probability=0.4, outcome=number % 2).write_parquet(lab.folder / "q.parquet")
     results = lab.run(top="", path="q.parquet", source='columns = { rules = "rules" }')
     assert results.questions.filter(question="7")["rules"].to_list() == [f"{text}7"]
+
+
+def test_a_ledger_that_is_stored_group_by_group_is_the_same(lab, monkeypatch):
+    monkeypatch.setattr(connections, "ROW_GROUP", 3)
+    rows = [(f"q{n:02}", n / 20, n % 2) for n in range(20)]
+    results = lab.run("\n".join(["question,probability,outcome", *(",".join(map(str, row)) for row in rows)]), top="")
+    assert results.pairs["question", "p", "y"].rows() == rows
+
+
+def test_large_files_are_parsed_once_though_that_begins_as_they_are_archived(lab, monkeypatch):
+    for module in (grouping, head_start):
+        monkeypatch.setattr(module, "LARGE_FILE", 1)
+    parsed, write_part, archive_file = [], ingest.write_part, raw.archive_file
+
+    def write_and_tell(workspace, key, batches):
+        parsed.append(key)
+        return write_part(workspace, key, batches)
+
+    def slow_disk(workspace, file):
+        wait_for(lambda: parsed or file.path.name == "0.csv", seconds=20)
+        return archive_file(workspace, file)
+
+    monkeypatch.setattr(ingest, "write_part", write_and_tell)
+    monkeypatch.setattr(raw, "archive_file", slow_disk)
+    for n in range(5):
+        lab.write(f"quotes/{n}.csv", f"question,probability,outcome\nq{n},0.{n + 1},1\n")
+    assert lab.run(top="", path="quotes/*.csv").pairs["p"].to_list() == [0.1, 0.2, 0.3, 0.4, 0.5]
+    assert len(parsed) == 5
+    assert sorted(parsed) == sorted(part.name for part in lab.workspace.glob("lake/*"))
+
+
+def test_a_large_file_that_fails_in_its_head_start_is_named_as_any_other(lab, monkeypatch):
+    for module in (grouping, head_start):
+        monkeypatch.setattr(module, "LARGE_FILE", 1)
+    lab.write("quotes/bad.csv", "question,chance,outcome\nq,0.4,1\n")
+    lab.write("quotes/good.csv", "question,probability,outcome\nr,0.4,1\n")
+    with pytest.raises(AuditError, match=r"bad\.csv: no column holds a price"):
+        lab.run(top="", path="quotes/*.csv")

@@ -107,6 +107,8 @@ def numbers(cells: pl.Series, scale: float = 1) -> pl.Series:
 
 def billionths(values: pl.Series) -> pl.Series:
     """Probabilities as integers, rounded rather than cut; null outside 0 to 1."""
+    if values.n_chunks() > 1:  # each fits the processor's cache, and the column stays cut like its neighbours
+        return pl.concat(map(billionths, values.get_chunks()))
     units = values.to_numpy() * CERTAIN
     np.rint(units, out=units)
     if units.min(initial=0) >= 0 and units.max(initial=0) <= CERTAIN:

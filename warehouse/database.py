@@ -1,6 +1,6 @@
 """Writing and reading a version's results.duckdb."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -9,11 +9,10 @@ import polars as pl
 
 from oddsaudit.schemas.errors import AuditError, nearest
 from oddsaudit.schemas.study import Study
-from oddsaudit.schemas.tables import TABLES
 from oddsaudit.transforms.arrays import blank_columns
 from oddsaudit.transforms.ledger import Ledger
-from oddsaudit.warehouse.connections import ROW_GROUP, connect, create_table, fetch, literal, quoted
-from oddsaudit.warehouse.ledger_view import comments, ledger_frame, write_ledger
+from oddsaudit.warehouse.connections import ROW_GROUP, connect, fetch, literal, quoted
+from oddsaudit.warehouse.ledger_view import VIEWS, ledger_frame, write_ledger
 from oddsaudit.warehouse.workers import THREADS
 
 SUMMARY_TABLES = ("findings", "bias", "status_counts", "rejects", "notes")
@@ -25,8 +24,9 @@ def creating(path: Path, ledger_rows: int) -> Iterator[duckdb.DuckDBPyConnection
     block, unused = (16384, "fsst,alprd") if ledger_rows < 500_000 else (262144, "fsst,alprd,rle")
     try:
         with connect(threads=THREADS) as connection:
-            # DuckDB 1.1 opens this format.
-            connection.execute(f"ATTACH {literal(str(path))} AS results (STORAGE_VERSION 'v1.0.0', BLOCK_SIZE {block})")
+            # DuckDB 1.1 opens this format. A draft that is cut short is thrown away, so it needs no log.
+            options = f"STORAGE_VERSION 'v1.0.0', BLOCK_SIZE {block}, RECOVERY_MODE 'no_wal_writes'"
+            connection.execute(f"ATTACH {literal(str(path))} AS results ({options})")
             connection.execute(f"USE results; SET disabled_compression_methods = '{unused}'")
             connection.execute(f"SET temp_directory = {literal(f'{path}.tmp')}")
             yield connection
@@ -37,9 +37,7 @@ def creating(path: Path, ledger_rows: int) -> Iterator[duckdb.DuckDBPyConnection
         ) from None
 
 
-def store_ledger_and_schema(
-    connection: duckdb.DuckDBPyConnection, ledger: Ledger, study: Study, files: list[str]
-) -> None:
+def store_ledger(connection: duckdb.DuckDBPyConnection, ledger: Ledger, study: Study, files: list[str]) -> None:
     """DuckDB keeps what it has written in memory for as long as its limit allows, so that is set to what it needs."""
     held = ledger.questions.drop(blank_columns(ledger.questions))
     widest = max(piece.estimated_size("mb") for piece in held.iter_slices(ROW_GROUP))
@@ -49,18 +47,6 @@ def store_ledger_and_schema(
     connection.execute(f"SET memory_limit = '{THREADS * int(25 + 2 * (held.width + widest))}MB'")
     write_ledger(connection, ledger, study, files)
     connection.execute("RESET memory_limit")
-    create_tables(connection)
-
-
-def create_tables(connection: duckdb.DuckDBPyConnection, names: Iterable[str] = TABLES) -> None:
-    """Empty, with their comments and the analysts' macros."""
-    from oddsaudit.warehouse.statistics.macros import analyst_macros
-
-    connection.execute("BEGIN")
-    for name, table in ((name, TABLES[name]) for name in names):
-        create_table(connection, name, table.empty())
-        connection.execute(comments("TABLE", name, table.grain, table, list(table.columns)))
-    connection.execute(f"{analyst_macros()} COMMIT")
 
 
 def fill_tables(connection: duckdb.DuckDBPyConnection, tables: Mapping[str, pl.DataFrame]) -> None:
@@ -94,8 +80,13 @@ def reading(path: Path) -> Iterator[duckdb.DuckDBPyConnection]:
 class StoredTables(Mapping[str, pl.DataFrame]):
     """The tables of a results.duckdb. The small ones are read at once, the rest when they are asked for."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, written: Mapping[str, pl.DataFrame] | None = None) -> None:
+        """`written` are the tables that this run has just filled it with, which need no reading."""
         self.path = path
+        if written:
+            self.names = sorted([*written, *VIEWS])
+            self.frames = {name: written[name] for name in SUMMARY_TABLES}
+            return
         with reading(path) as connection:
             self.names = [name for (name,) in connection.execute("SHOW TABLES").fetchall()]
             self.frames = {name: fetch(connection, f"FROM {name}") for name in SUMMARY_TABLES if name in self.names}

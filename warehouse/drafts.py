@@ -18,8 +18,9 @@ from oddsaudit.schemas.health import sources_table
 from oddsaudit.schemas.records import Changes, Manifest, Publication
 from oddsaudit.schemas.tables import HEADLINE
 from oddsaudit.warehouse.analysis import Analysis
+from oddsaudit.warehouse.blank_tables import copy_tables
 from oddsaudit.warehouse.changes import compare_versions
-from oddsaudit.warehouse.database import creating, fill_tables, store_ledger_and_schema
+from oddsaudit.warehouse.database import creating, fill_tables, store_ledger
 from oddsaudit.warehouse.raw import sha256_of
 from oddsaudit.warehouse.statistics.tables import Teller
 from oddsaudit.warehouse.versions import DATABASE, MANIFEST, REPORT, Versions
@@ -44,7 +45,7 @@ class Draft:
     folder: Path
     manifest: Manifest
     headline: pl.DataFrame
-    rows: dict[str, int]  # of each table
+    tables: dict[str, pl.DataFrame]  # all but the ledger
 
     @cached_property
     def database_sha256(self) -> str:
@@ -73,12 +74,14 @@ def draft_version(published: Versions, analysis: Analysis, study_text: str, fold
     )
     pa.default_memory_pool().release_unused()  # Arrow has done its share of the run, and would keep what it took
     with creating(folder / DATABASE, len(analysis.ledger.rows)) as connection, thread_pool() as pool:
-        # Each leaves a core idle at times, so they run side by side.
-        ledger_written = pool.submit(
-            store_ledger_and_schema, connection, analysis.ledger, analysis.study, analysis.files
-        )
+
+        def store() -> None:
+            store_ledger(connection, analysis.ledger, analysis.study, analysis.files)
+            copy_tables(connection, published.workspace)
+
+        stored = pool.submit(store)  # each leaves a core idle at times, so they run side by side
         tables = analysis.tables(tell)
-        ledger_written.result()
+        stored.result()
 
         headline = tables["bias"].filter(weighting="equal").select(HEADLINE)
         publication = Publication(
@@ -95,8 +98,7 @@ def draft_version(published: Versions, analysis: Analysis, study_text: str, fold
         tables["sources"] = sources_table(manifest.health)
         tables["manifest"] = pl.DataFrame({"key": keys.keys(), "value": values})
         fill_tables(connection, tables)
-    rows = {"ledger": len(analysis.ledger.rows)} | {name: len(table) for name, table in tables.items()}
-    return Draft(folder, manifest, headline, rows)
+    return Draft(folder, manifest, headline, tables)
 
 
 def changes_since_latest(published: Versions, connection: duckdb.DuckDBPyConnection) -> Changes | None:

@@ -13,6 +13,7 @@ from oddsaudit.transforms.publishing import question_digests, question_table, st
 from oddsaudit.transforms.questions import ID
 from oddsaudit.warehouse.connections import connect, create_table, fetch, literal, quoted, sql
 
+VIEWS = ("ledger", "pairs", "questions")
 SERIES_ORDER = ("horizon", "price_rule", "forecaster")
 HARDLY_PACKED = ("question",)  # trying costs more time than it saves room
 CHECKED_ROWS = 1000  # the view treats every row alike, and the rules have checked them all

@@ -9,7 +9,6 @@ from typing import cast
 import numpy as np
 import polars as pl
 import pyarrow as pa
-import pyarrow.compute as pc
 import xxhash
 
 from oddsaudit.schemas.fingerprint import parser_fingerprint
@@ -119,17 +118,21 @@ def look_up_quotes(
     for unused in set(cache.glob("*")) - {search.answers for search in searches}:
         unused.unlink()
 
-    entries = [plan.index["entry"][search.chunk.index_rows].to_numpy() for search in searches]
+    starts = pl.DataFrame(
+        [(search.chunk.index_rows.start, search.chunk.first_input) for search in searches],
+        schema={"index_row": pl.UInt32, "first_input": pl.UInt32},
+        orient="row",
+    )
 
     def offers(horizon: int, about: str) -> pl.DataFrame:
         columns = {"entry": pl.UInt32, "volume": pl.Int64} if about == "volume" else {"entry": pl.UInt32}
-        found = [pl.DataFrame(schema=columns).to_arrow()]
-        for search, entry in zip(searches, entries, strict=True):
-            if len(rows := search.answered(about, horizon)):
-                own = {name: rows[name] for name in rows.schema.names if name not in PLACE}
-                own["file"] = pc.add(rows["file"], pa.scalar(search.chunk.first_input, pa.uint32()))
-                found.append(pa.table(own | {"entry": entry.take(rows["timeline"].to_numpy())}))
-        return cast(pl.DataFrame, pl.from_arrow(pa.concat_tables(found, promote_options="default")))
+        answers = [search.answered(about, horizon) for search in searches]
+        if not (found := [pa.Table.from_batches([rows]) for rows in answers if len(rows)]):
+            return pl.DataFrame(schema=columns)
+        rows = cast(pl.DataFrame, pl.from_arrow(pa.concat_tables(found, promote_options="default")))
+        of_chunk = starts[np.repeat(np.arange(len(answers)), [*map(len, answers)])]
+        entry = plan.index["entry"].gather(of_chunk["index_row"] + rows["timeline"])
+        return rows.drop(PLACE).with_columns(entry, file=rows["file"] + of_chunk["first_input"])
 
     volume = None
     if any(chunk.part.summary.has_volume for chunk in catalog.chunks):

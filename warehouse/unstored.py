@@ -14,12 +14,13 @@ from oddsaudit.transforms.publishing import horizon_table, question_table
 from oddsaudit.transforms.questions import ID
 from oddsaudit.transforms.statuses import SCORED
 from oddsaudit.warehouse.analysis import Analysis
-from oddsaudit.warehouse.database import create_tables, fill_tables
-from oddsaudit.warehouse.ledger_view import published_rows, write_ledger
+from oddsaudit.warehouse.blank_tables import create_tables
+from oddsaudit.warehouse.database import fill_tables
+from oddsaudit.warehouse.ledger_view import VIEWS, published_rows, write_ledger
 from oddsaudit.warehouse.statistics.tables import Teller, compute_tables
 
 OF_VERSIONS = ("manifest", "history", "sources")
-NAMES = [*(name for name in TABLES if name not in OF_VERSIONS), "ledger", "pairs", "questions"]
+NAMES = [*(name for name in TABLES if name not in OF_VERSIONS), *VIEWS]
 
 
 class UnstoredTables(Mapping[str, pl.DataFrame]):

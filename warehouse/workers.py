@@ -40,6 +40,8 @@ def one_ahead(items: Iterable[Result]) -> Generator[Result, None, None]:
 class Workers:
     """`progress` may wrap the results as they come, given a title and their number."""
 
+    are_local = True  # their jobs run on this process's threads, and nobody else is told of them
+
     def __init__(self, progress: Progress | None = None) -> None:
         self._progress = progress
 

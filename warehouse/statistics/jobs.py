@@ -49,12 +49,12 @@ class Jobs:
             if not self.series["priced"][series.start : series.stop].sum():
                 continue
             pairs = Shared(partial(self.sampler.priced, series))
+            yield partial(self.corrections, series)  # first, as it takes longest
+            yield partial(self.descriptions, series, pairs)
             if self.series["scored"][series.start : series.stop].sum():
-                yield partial(self.corrections, series)  # first, as it takes longest
                 for some in batches(passes, [sum(sizes[series.start : series.stop])] * len(passes)):
                     sample = Shared(partial(self.sample, pairs, some))
                     yield from (partial(job, sample) for job in (self.means, self.bins, self.fits))
-            yield partial(self.descriptions, series, pairs)
         if self.wants("average_brier"):
             yield from (partial(self.averages, typed) for typed in self.study.horizons if ".." in typed)
         yield from comparison_jobs(self.sampler, self.weightings, self.wanted)

@@ -15,6 +15,8 @@ from oddsaudit.sources.tables.formats.rows import BATCH_ROWS, Rows
 from oddsaudit.sources.tables.mapping import LINE, distinct_names
 from oddsaudit.transforms.names import plain
 
+FEW_COLUMNS = 6  # such rows are small, and each batch has a fixed cost
+
 
 def read_parquet(path: Path, keys: Parsing, expected: set[str]) -> Iterator[Rows]:
     schema = pq.read_schema(path)
@@ -25,7 +27,8 @@ def read_parquet(path: Path, keys: Parsing, expected: set[str]) -> Iterator[Rows
     # A batch that spans two row groups must merge their dictionaries.
     size = max(min(BATCH_ROWS, file.metadata.row_group(0).num_rows), 10_000) if file.num_row_groups else 0
     batches = file.iter_batches(size, use_threads=False) if file.metadata.num_rows else iter(())
-    together = iter(lambda: list(islice(batches, BATCH_ROWS // max(size, 1))), [])
+    rows = BATCH_ROWS * (2 if coded and len(schema) <= FEW_COLUMNS else 1)
+    together = iter(lambda: list(islice(batches, rows // max(size, 1))), [])
     return arrow_rows(map(pa.Table.from_batches, together), schema)
 
 
