@@ -62,7 +62,7 @@ def identifiers(cells: pl.Series, tidy: Callable[[pl.Series], pl.Series] = texts
     coded = cells if cells.dtype == pl.Categorical else (cells if cells.dtype == pl.String else texts(cells))
     coded = coded.cast(pl.Categorical)
     known = coded.drop_nulls()
-    codes = known.to_physical().to_numpy()
+    codes = known.to_physical().to_numpy().astype(np.intp)  # other types of index are twice as slow
     place = np.full(int(codes.max(initial=0)) + 1, -1, dtype=np.int32)
     place[codes] = np.arange(len(codes), dtype=np.int32)
     distinct = known[place[place >= 0]].cast(pl.String)

@@ -30,7 +30,8 @@ class Picks:
 def latest_quotes(offers: pl.DataFrame, entries: int, quote_type: QuoteType) -> pl.DataFrame:
     """A row for each entry: its latest offer, if any, with `price_conflict` where that instant has two prices."""
     offers = filled_out(offers, PICKED).rechunk().with_columns(price_conflict=False)
-    entry, time, latest = offers["entry"].to_numpy(), offers["time"].to_numpy(), np.full(entries, NEVER)
+    entry, time = offers["entry"].to_numpy().astype(np.intp), offers["time"].to_numpy()
+    latest = np.full(entries, NEVER)
     np.maximum.at(latest, entry, time)
     winners = np.flatnonzero(time == latest[entry])
     row_of_entry = np.full(entries, -1, dtype=np.int32)

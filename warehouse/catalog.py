@@ -52,12 +52,13 @@ class Chunk:
         return self.part.summary.checksums[self.name]
 
     def read(self) -> pl.DataFrame:
-        """Its prices are in steps, as few of them will be needed."""
+        """As they are stored. Few of the rows will be needed `as_quotes`."""
         return self.part.read(self.name)
 
-    def in_billionths(self, rows: pl.DataFrame) -> pl.DataFrame:
+    def as_quotes(self, rows: pl.DataFrame) -> pl.DataFrame:
         step = self.part.price_step(self.name)
-        return rows.with_columns(one.cast(pl.Int32) * step for one in rows if one.name in PRICES)
+        prices = (one.cast(pl.Int32) * step for one in rows if one.name in PRICES)
+        return rows.with_columns(*prices, file="file" if "file" in rows.columns else pl.lit(0, pl.UInt32))
 
 
 @dataclass(frozen=True)

@@ -64,6 +64,8 @@ def sort_chunk(quotes: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
 
 
 def _in_order(column: pl.Series, order: NDArray[np.uint32]) -> pl.Series:
+    from pyarrow.compute import take  # slow to load, and `score` sorts nothing
+
     if not column.has_nulls():
         first: int = column[0]
         last: int = column[-1]
@@ -71,7 +73,7 @@ def _in_order(column: pl.Series, order: NDArray[np.uint32]) -> pl.Series:
             return column
         if last - first == len(column) - 1 and rises(column):  # as `line` often does
             return pl.Series(column.name, order).cast(column.dtype) + first
-    return pl.Series(column.name, column.rechunk().to_arrow().take(order))
+    return pl.Series(column.name, take(column.rechunk().to_arrow(), order, boundscheck=False))
 
 
 def whole_index(stored: pl.DataFrame) -> pl.DataFrame:

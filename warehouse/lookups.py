@@ -44,7 +44,7 @@ class Search:
 
 def run_search(workspace: Workspace, search: Search) -> None:
     lookups = pl.read_ipc(search.lookups.read_bytes())
-    found = [*map(search.chunk.in_billionths, search_chunk(search.chunk.read(), lookups, search.quote_types))]
+    found = [*map(search.chunk.as_quotes, search_chunk(search.chunk.read(), lookups, search.quote_types))]
     columns = pl.concat([frame.clear() for frame in found], how="diagonal")
     sink = pa.BufferOutputStream()
     with pa.ipc.new_file(sink, columns.to_arrow().schema) as file:

@@ -42,7 +42,7 @@ def repeated_volume(workspace: Workspace, catalog: Catalog, plan: Plan, hidden_a
                 owner = ranges.select("timeline", "shared_until", "shared_from")[
                     np.repeat(range(len(start)), stop - start)
                 ]
-                rows = filled_out(chunk.in_billionths(chunk.read()[spans(start, stop)]), QUOTES).hstack(owner)
+                rows = filled_out(chunk.as_quotes(chunk.read()[spans(start, stop)]), QUOTES).hstack(owner)
                 rows = rows.with_columns(pl.col("file") + chunk.first_input)
                 in_overlap = (pl.col("time") <= pl.col("shared_until")) | (pl.col("time") >= pl.col("shared_from"))
                 yield from rows.filter(in_overlap, pl.col("volume") > 0).select(columns.columns).to_arrow().to_batches()

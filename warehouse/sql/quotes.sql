@@ -14,4 +14,4 @@ SELECT
     lake_rows.line
 FROM lake_rows
 INNER JOIN timelines ON lake_rows.chunk = timelines.chunk AND lake_rows.series = timelines.timeline
-INNER JOIN lake_files ON lake_rows.file + timelines.first_input = lake_files.file
+INNER JOIN lake_files ON coalesce(lake_rows.file, 0) + timelines.first_input = lake_files.file

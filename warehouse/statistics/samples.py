@@ -107,7 +107,7 @@ class Sample:
         members = self.members.filter(pl.col("cell").is_in(cells.implode()))
         is_needed = np.zeros(self.pools, bool)
         is_needed[members["pool"].to_numpy()] = True
-        is_kept = is_needed[self.pairs["pool"].to_numpy()]
+        is_kept = is_needed.take(self.pairs["pool"].to_numpy())
         pairs = self.pairs if is_kept.all() else self.pairs.filter(pl.Series(is_kept))
         return replace(self, pairs=pairs, members=members)
 
@@ -138,7 +138,7 @@ class Sample:
             applies = np.zeros(self.pools, bool)
             applies[own["pool"].filter(weightings == weighting).to_numpy()] = True
             theirs = 1 / event_sizes(pairs) if weighting == "event" else pairs["volume"].to_numpy()
-            w = np.where(applies[pairs["pool"].to_numpy()], theirs, w)
+            w = np.where(applies.take(pairs["pool"].to_numpy()), theirs, w)
         return pl.Series(w)
 
     @cached_property
