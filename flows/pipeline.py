@@ -6,6 +6,8 @@ and notify. `steps.py` says what each does. With a Prefect server, `tasks.py` ma
 
 from contextlib import suppress
 
+import pyarrow as pa
+
 from oddsaudit.flows.notifying import notifier_of
 from oddsaudit.flows.request import Request
 from oddsaudit.flows.results import Results, dry_run_results
@@ -64,6 +66,7 @@ def ingest_sources(fetchers: Fetchers, steps: Steps) -> Lake:
 def analyse(fetchers: Fetchers, steps: Steps) -> Analysis:
     lake = ingest_sources(fetchers, steps)
     lake = steps.check_health(fetchers, lake).without("facts", "resolutions")
+    pa.default_memory_pool().release_unused()  # Arrow would keep what those took
     selection = steps.select_horizons(lake)
     lake = lake.without("index")
     return steps.apply_rules(lake, selection)

@@ -27,6 +27,7 @@ from oddsaudit.warehouse.versions import DATABASE, MANIFEST, REPORT, Versions
 from oddsaudit.warehouse.workers import thread_pool
 from oddsaudit.warehouse.workspace import log
 
+MOST_ROWS_SIDE_BY_SIDE = 15_000_000  # past these, to store the ledger while summing it takes too much memory
 SOFTWARE = ("oddsaudit", "polars", "duckdb", "pyarrow", "pandera", "numpy", "scipy", "fastexcel")
 
 
@@ -80,6 +81,8 @@ def draft_version(published: Versions, analysis: Analysis, study_text: str, fold
             copy_tables(connection, published.workspace)
 
         stored = pool.submit(store)  # each leaves a core idle at times, so they run side by side
+        if len(analysis.ledger.rows) > MOST_ROWS_SIDE_BY_SIDE:
+            stored.result()
         tables = analysis.tables(tell)
         stored.result()
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import LazyLoader
 
-M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # of glibc's malloc.h
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # of glibc's malloc.h
 
 
 class _Unused:
@@ -31,8 +31,8 @@ def _keep_freed_memory() -> None:
     os.environ.setdefault("POLARS_THP", "1")
     os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:2000,narenas:1")  # polars' allocator
     mallopt = ctypes.CDLL(None).mallopt  # numpy's
-    mallopt(M_MMAP_MAX, 0)
-    mallopt(M_TRIM_THRESHOLD, 2**30)
+    mallopt(M_MMAP_THRESHOLD, 16 << 20)  # larger arrays still go back at once, which holds the peak down
+    mallopt(M_TRIM_THRESHOLD, 128 << 20)
 
 
 def prepare_process() -> None:
