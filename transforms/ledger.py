@@ -51,7 +51,9 @@ class Ledger:
 
     @cached_property
     def status_counts(self) -> pl.DataFrame:
-        return self.rows.group_by("series", "status").len("rows").sort("series", "status")
+        # Eagerly, polars would take as much memory again as the ledger has.
+        counts = self.rows.lazy().group_by("series", "status").len("rows")
+        return counts.sort("series", "status").collect(engine="streaming")
 
     def has_rows(self, condition: pl.Expr | None = None) -> NDArray[np.bool_]:
         """For each question, whether it has a row, or one that meets a condition."""
