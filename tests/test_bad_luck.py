@@ -18,7 +18,7 @@ from support import COMMAND, Lab, by_question, http_server, one, process, wait_f
 from oddsaudit import AuditError
 from oddsaudit.schemas.tables import TABLES
 from oddsaudit.warehouse import raw
-from oddsaudit.warehouse.database import SUMMARY_TABLES, StoredTables
+from oddsaudit.warehouse.database import SUMMARY_TABLES, StoredTables, reading
 from oddsaudit.warehouse.workspace import Workspace
 
 QUOTES = "question,time,last,scheduled,outcome\na,2024-03-19T00:00Z,.2,2024-03-20T00:00Z,yes\n"
@@ -155,6 +155,24 @@ def test_a_later_version_has_the_first_ones_tables_comments_and_macros(lab, kept
     assert described(later) == first
     assert ("bias", TABLES["bias"].grain) in first[1]
     assert "bias_interval" in dict(first[2])
+
+
+def test_a_damaged_row_of_the_last_version_does_not_hold_back_the_next(lab, caplog):
+    def rows(probability):
+        return "\n".join(["question,probability,outcome", *(f"q{n},{probability}{n},{n % 2}" for n in range(9000))])
+
+    database = lab.run(rows(0.1), top="").database
+    with reading(database) as connection:
+        where = "FROM pragma_storage_info('stored.quoted_rows') SELECT block_id WHERE column_name = 'p'"
+        block = connection.sql(where).fetchall()[0][0]
+    content = bytearray(database.read_bytes())
+    content[3 * 4096 + block * 16384 + 100] ^= 255  # three headers come before the blocks
+    database.write_bytes(content)
+    results = lab.run(rows(0.2), top="")
+    assert "will not say what changed" in caplog.text
+    assert "cannot be opened" not in caplog.text, "the damage shows only as the rows are read"
+    assert results.published
+    assert "most telling of 9,000" in results.report.read_text("utf-8")
 
 
 def test_the_tables_that_a_run_returns_are_those_that_it_stored(lab):

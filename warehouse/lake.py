@@ -177,7 +177,7 @@ class _Writer:
         self.has_volume |= "volume" in rows.columns
         rows = validate(LAKE["chunks"], rows).rename({"timeline": STORED_TIMELINE})
         # A large file has its part to itself, and then need not be named in every row.
-        is_of_first_file = "file" in rows.columns and rows["file"].max() == 0
+        is_of_first_file = "file" in rows.columns and rows["file"].eq_missing(0).all()
         self._write(f"quotes-{self.chunks}", rows.drop("file") if is_of_first_file else rows)
         self._write(f"index-{self.chunks}", index)
         self.chunks += 1
