@@ -99,8 +99,8 @@ def test_the_nesting_limit_counts_true_depth(tmp_path, name):
         ("t.json", "3", "no array of objects"),
         ("t.db", "question,last\n", "cannot be read as a DuckDB or SQLite file"),
         ("t.dta", b"<stata_dta>\0", "a Stata file, which is not read.*CSV"),
-        ("t.RDS", gzip.compress(b"X\n"), "an R data file"),
-        ("t.tar.gz", gzip.compress(b"\0"), "an archive other than a zip"),
+        ("t.RDS", gzip.compress(b"X\n", mtime=0), "an R data file"),
+        ("t.tar.gz", gzip.compress(b"\0", mtime=0), "an archive other than a zip"),
     ],
 )
 def test_what_is_no_table_is_named(tmp_path, name, content, message):
