@@ -44,7 +44,7 @@ def lake(lab, **fetching):
     for chunk in catalog.chunks:
         index = catalog.index[chunk.index_rows]
         owners = index.select(pl.col("question_id").repeat_by(pl.col("stop") - pl.col("start")).explode()).to_series()
-        quotes.append(chunk.read().with_columns(question=catalog.ids["question"].gather(owners)))
+        quotes.append(chunk.as_quotes(chunk.read()).with_columns(question=catalog.ids["question"].gather(owners)))
     rows = pl.concat(quotes, how="diagonal").drop("file", "line", strict=False)
     return catalog, rows.sort(rows.columns)
 
