@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import LazyLoader
 
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # of glibc's malloc.h
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # of glibc's malloc.h
 
 
 class _Unused:
@@ -33,6 +33,7 @@ def _keep_freed_memory() -> None:
     mallopt = ctypes.CDLL(None).mallopt  # numpy's
     mallopt(M_MMAP_THRESHOLD, 16 << 20)  # larger arrays still go back at once, which holds the peak down
     mallopt(M_TRIM_THRESHOLD, 128 << 20)
+    mallopt(M_ARENA_MAX, 4)  # each arena keeps its own, and with fewer the threads would queue
 
 
 def prepare_process() -> None:
